@@ -1,0 +1,2 @@
+//! Packing speed.
+fn main() {}
