@@ -1,1 +1,107 @@
-//! Who am I, and who are my peers: how the ranks of a job find each other.
+//! Who am I, and who are my peers: what a rank learns from whoever started it.
+//!
+//! ```
+//! let ranks = weft::boot::in_process(2).into_iter().map(|mut boot| {
+//!     std::thread::spawn(move || {
+//!         boot.exchange(&format!("door {}", boot.rank()))?;
+//!         boot.address_of(1 - boot.rank())
+//!     })
+//! });
+//! let ranks: Vec<_> = ranks.collect();
+//! for (rank, expected) in ranks.into_iter().zip(["door 1", "door 0"]) {
+//!     assert_eq!(rank.join().unwrap()?, expected);
+//! }
+//! # Ok::<(), weft::boot::Error>(())
+//! ```
+
+mod client;
+#[allow(unsafe_code)]
+mod inherited;
+mod threads;
+#[doc(hidden)]
+pub mod wire;
+
+/// A rank's link to the rest of its job, until it has a transport.
+pub trait Bootstrap: Send {
+    /// This rank's number, below [`size`](Self::size).
+    fn rank(&self) -> u32;
+
+    /// How many ranks the job has.
+    fn size(&self) -> u32;
+
+    /// Which program of `prog1 : prog2` this is.
+    fn app_number(&self) -> u32 {
+        0
+    }
+
+    /// Publishes this rank's address (printable ASCII of any length) and waits until every rank has.
+    fn exchange(&mut self, address: &str) -> Result<(), Error>;
+
+    /// The address that `rank` gave to the latest exchange. Called lazily, on first use of a peer.
+    fn address_of(&mut self, rank: u32) -> Result<String, Error>;
+
+    /// Says that no other rank needs this one any more, so that its exit is not a failure.
+    /// It does not wait for the other ranks.
+    fn finalize(&mut self) -> Result<(), Error>;
+
+    /// Asks the launcher to end the job with this status. The caller exits afterwards.
+    ///
+    /// Not every launcher shows `reason`, so the caller prints what the user must read.
+    fn abort(&mut self, status: i32, reason: &str);
+}
+
+/// Why a rank could not join its job or find a peer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The launcher's variables are missing, malformed or meant for another process.
+    #[error("cannot join the job: {0}")]
+    Environment(String),
+    /// This process has already taken its one link to the launcher.
+    #[error("this process has already joined its job, and a launcher lets it join only once")]
+    AlreadyJoined,
+    /// The link to the launcher broke.
+    #[error("lost contact with the launcher: {0}")]
+    Io(#[from] std::io::Error),
+    /// The launcher refused a request, or its answer made no sense.
+    #[error("the launcher answered `{request}` with `{reply}`")]
+    #[non_exhaustive]
+    Refused {
+        /// The name of the request.
+        request: String,
+        /// What came back.
+        reply: String,
+    },
+    /// The job has no such rank, or addresses have not been exchanged yet.
+    #[error("rank {0} has published no address")]
+    NoAddress(u32),
+    /// This rank aborted or went away while others waited for it.
+    #[error("rank {0} left the job before it published its address")]
+    RankLeft(u32),
+    /// Any other failure of a [`Bootstrap`].
+    #[error(transparent)]
+    Other(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    /// Wraps a message or an error, for a [`Bootstrap`] written outside this crate.
+    pub fn other(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Other(cause.into())
+    }
+}
+
+/// Joins the job that this process was started in, by PMI-1 on the descriptor in `PMI_FD`.
+///
+/// A process started without a launcher, or by a rank that has joined, is a job of one rank.
+/// Under a launcher, a second call is an error.
+pub fn from_environment() -> Result<Box<dyn Bootstrap>, Error> {
+    Ok(match inherited::claim()? {
+        Some(link) => Box::new(client::Client::join(link.socket, link.rank, link.size)?),
+        None => in_process(1).remove(0),
+    })
+}
+
+/// A job whose ranks are threads of this process, in order of rank: for tests and examples.
+pub fn in_process(size: u32) -> Vec<Box<dyn Bootstrap>> {
+    threads::job(size)
+}

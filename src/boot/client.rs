@@ -1,0 +1,173 @@
+//! The PMI-1 client.
+//!
+//! Each request waits for its reply, because Slurm takes whatever one `read` returns for one request.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::mem::ManuallyDrop;
+use std::os::unix::net::UnixStream;
+
+use rustix::io::retry_on_intr;
+use rustix::net::{SendFlags, send};
+
+use super::wire::{self, Message};
+use super::{Bootstrap, Error};
+
+/// Slurm reads at most 1024 bytes of a request, the store's name and the key included.
+const PIECE: usize = 1024 - wire::MAX_STORE_NAME - wire::MAX_KEY - 64;
+
+/// Each piece of an address starts with one of these.
+const MORE_FOLLOWS: char = '+';
+const LAST_PIECE: char = '.';
+
+pub(super) struct Client {
+    /// Open until exit: the programs that this rank starts look for it (see `inherited`).
+    socket: ManuallyDrop<BufReader<UnixStream>>,
+    rank: u32,
+    size: u32,
+    app_number: u32,
+    store: String,
+    /// Part of each key, as PMI does not let a key be written twice.
+    exchanges: u32,
+    finalized: bool,
+}
+
+impl Client {
+    pub(super) fn join(socket: UnixStream, rank: u32, size: u32) -> Result<Self, Error> {
+        let mut client = Self {
+            socket: ManuallyDrop::new(BufReader::new(socket)),
+            rank,
+            size,
+            app_number: 0,
+            store: String::new(),
+            exchanges: 0,
+            finalized: false,
+        };
+        let init = Message::new("init")
+            .with("pmi_version", 1)
+            .with("pmi_subversion", 1);
+        client.ask(&init, "response_to_init")?;
+        client.store = client.ask_for(&Message::new("get_my_kvsname"), "my_kvsname", "kvsname")?;
+        // Slurm answers -1.
+        let reply = client.ask(&Message::new("get_appnum"), "appnum")?;
+        client.app_number = reply.number("appnum").unwrap_or(0);
+        Ok(client)
+    }
+
+    fn about_piece(&self, command: &str, rank: u32, piece: usize) -> Message {
+        let key = format!("weft-{}-{rank}-{piece}", self.exchanges);
+        Message::new(command)
+            .with("kvsname", &self.store)
+            .with("key", key)
+    }
+
+    fn ask_for(&mut self, request: &Message, answer: &str, field: &str) -> Result<String, Error> {
+        let reply = self.ask(request, answer)?;
+        let value = reply.field(field).map(str::to_owned);
+        value.ok_or_else(|| refused(request.command(), &reply))
+    }
+
+    fn ask(&mut self, request: &Message, answer: &str) -> Result<Message, Error> {
+        self.send(request)?;
+        let mut line = Vec::new();
+        let mut limited = self.socket.by_ref().take(wire::MAX_LINE as u64);
+        if limited.read_until(b'\n', &mut line)? == 0 {
+            let closed = io::Error::new(io::ErrorKind::UnexpectedEof, "it closed the connection");
+            return Err(closed.into());
+        }
+        let reply = Message::parse(&line);
+        let succeeded = reply.field("rc").is_none_or(|code| code == "0");
+        if line.ends_with(b"\n") && reply.command() == answer && succeeded {
+            Ok(reply)
+        } else {
+            Err(refused(request.command(), &reply))
+        }
+    }
+
+    fn send(&self, request: &Message) -> io::Result<()> {
+        let line = request.to_line();
+        let mut rest = line.as_slice();
+        while !rest.is_empty() {
+            // A C program does not ignore SIGPIPE.
+            let sent = retry_on_intr(|| send(self.socket.get_ref(), rest, SendFlags::NOSIGNAL))?;
+            rest = &rest[sent..];
+        }
+        Ok(())
+    }
+}
+
+fn refused(request: &str, reply: &impl ToString) -> Error {
+    Error::Refused {
+        request: request.to_owned(),
+        reply: reply.to_string().chars().take(200).collect(),
+    }
+}
+
+impl Bootstrap for Client {
+    fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    fn size(&self) -> u32 {
+        self.size
+    }
+
+    fn app_number(&self) -> u32 {
+        self.app_number
+    }
+
+    fn exchange(&mut self, address: &str) -> Result<(), Error> {
+        self.exchanges += 1;
+        let escaped = wire::escape(address);
+        let mut rest = escaped.as_str();
+        for index in 0.. {
+            let piece;
+            (piece, rest) = rest.split_at(rest.len().min(PIECE));
+            let mark = match rest {
+                "" => LAST_PIECE,
+                _ => MORE_FOLLOWS,
+            };
+            let put = self.about_piece("put", self.rank, index);
+            self.ask(&put.with("value", format!("{mark}{piece}")), "put_result")?;
+            if rest.is_empty() {
+                break;
+            }
+        }
+        self.ask(&Message::new("barrier_in"), "barrier_out")?;
+        Ok(())
+    }
+
+    fn address_of(&mut self, rank: u32) -> Result<String, Error> {
+        if rank >= self.size || self.exchanges == 0 {
+            return Err(Error::NoAddress(rank));
+        }
+        let mut escaped = String::new();
+        for index in 0.. {
+            let get = self.about_piece("get", rank, index);
+            let value = self.ask_for(&get, "get_result", "value")?;
+            let piece = value.strip_prefix([MORE_FOLLOWS, LAST_PIECE]);
+            escaped += piece.ok_or_else(|| refused("get", &value))?;
+            if value.starts_with(LAST_PIECE) {
+                break;
+            }
+        }
+        wire::unescape(&escaped).ok_or_else(|| refused("get", &escaped))
+    }
+
+    fn finalize(&mut self) -> Result<(), Error> {
+        if !std::mem::replace(&mut self.finalized, true) {
+            self.ask(&Message::new("finalize"), "finalize_ack")?;
+        }
+        Ok(())
+    }
+
+    fn abort(&mut self, status: i32, reason: &str) {
+        let mut request = Message::new("abort").with("exitcode", status);
+        if !reason.is_empty() {
+            // Escaping can triple the length.
+            let cut = (0..=PIECE / 3).rev().find_map(|end| reason.get(..end));
+            request = request.with("message", wire::escape(cut.unwrap_or_default()));
+        }
+        // There is no reply, and a launcher that is gone needs no telling.
+        let _ = self.send(&request);
+    }
+}

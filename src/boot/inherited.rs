@@ -1,0 +1,127 @@
+//! Takes over the socket that a launcher left open for this process.
+//!
+//! Variables reach every descendant of a rank but the socket does not, so the number in `PMI_FD`
+//! may name anything by now. Nothing is written to it until it has passed for the launcher's.
+
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{env, fs};
+
+use rustix::io::{FdFlags, fcntl_getfd, fcntl_setfd};
+use rustix::net::{AddressFamily, SocketType, sockopt};
+use rustix::process::{PTracer, Pid, getpid, getppid, set_ptracer};
+
+use super::{Error, wire};
+
+pub(super) struct Link {
+    pub socket: UnixStream,
+    pub rank: u32,
+    pub size: u32,
+}
+
+/// The link to the launcher, or `None` if this process is a job of its own.
+pub(super) fn claim() -> Result<Option<Link>, Error> {
+    static CLAIMED: AtomicBool = AtomicBool::new(false);
+
+    if env::var_os("PMI_FD").is_none() {
+        return Ok(None);
+    }
+    let number = RawFd::try_from(variable("PMI_FD")?).unwrap_or(RawFd::MAX);
+    let (rank, size) = (variable("PMI_RANK")?, variable("PMI_SIZE")?);
+    if rank >= size {
+        let problem = format!("PMI_RANK is {rank}, which is not below PMI_SIZE, {size}");
+        return Err(Error::Environment(problem));
+    }
+    // SAFETY: the number is not -1, and is only asked about, which is harmless if it is closed.
+    let descriptor = unsafe { BorrowedFd::borrow_raw(number) };
+    let from_launcher = is_from_launcher(descriptor);
+    if !from_launcher && !CLAIMED.load(Ordering::SeqCst) {
+        if was_started_by_a_rank(number) {
+            return Ok(None);
+        }
+        return Err(Error::Environment(format!(
+            "PMI_FD names descriptor {number}, which does not lead to a launcher. Have whatever \
+             started this program keep it open, or unset PMI_FD to run as a job of one rank"
+        )));
+    }
+    if CLAIMED.swap(true, Ordering::SeqCst) {
+        return Err(Error::AlreadyJoined);
+    }
+    fcntl_setfd(descriptor, FdFlags::CLOEXEC).map_err(std::io::Error::from)?;
+    if let Some(launcher) = creator(descriptor) {
+        // Yama then lets the launcher's other descendants copy from this process. Without Yama
+        // the call fails, and is not needed.
+        let _ = set_ptracer(PTracer::ProcessID(launcher));
+    }
+    // SAFETY: the launcher opened it for the PMI client alone, and `CLAIMED` admits one owner.
+    let socket = unsafe { UnixStream::from_raw_fd(number) };
+    socket.set_nonblocking(false)?;
+    Ok(Some(Link { socket, rank, size }))
+}
+
+fn variable(name: &str) -> Result<u32, Error> {
+    let value = env::var_os(name)
+        .ok_or_else(|| Error::Environment(format!("PMI_FD is set but {name} is not")))?;
+    let number = value.to_str().and_then(|text| text.parse().ok());
+    number.ok_or_else(|| Error::Environment(format!("{name} is {value:?}, not a whole number")))
+}
+
+fn is_from_launcher(descriptor: BorrowedFd<'_>) -> bool {
+    // What survived `exec` is not marked to close on it.
+    let inherited = fcntl_getfd(descriptor).is_ok_and(|flags| flags.is_empty());
+    if !inherited {
+        return false;
+    }
+    let identity = env::var(wire::SOCKET_IDENTITY).unwrap_or_default();
+    if let Some(inode) = identity.strip_prefix(&format!("{}:", descriptor.as_raw_fd())) {
+        return rustix::fs::fstat(descriptor).is_ok_and(|stat| stat.st_ino.to_string() == inode);
+    }
+    sockopt::socket_domain(descriptor) == Ok(AddressFamily::UNIX)
+        && sockopt::socket_type(descriptor) == Ok(SocketType::STREAM)
+        && creator(descriptor) != Some(getpid())
+}
+
+/// The process that made the socket pair, unless it is outside this PID namespace.
+fn creator(socket: BorrowedFd<'_>) -> Option<Pid> {
+    // rustix's wrapper cannot represent the 0 that stands for a process outside.
+    let (pid, uid, gid) = (0, 0, 0);
+    let mut peer = libc::ucred { pid, uid, gid };
+    let mut length = size_of::<libc::ucred>() as libc::socklen_t;
+    // SAFETY: `peer` is writable for `length` bytes. On failure it stays as it is.
+    unsafe {
+        let (level, name) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
+        let value = (&raw mut peer).cast();
+        libc::getsockopt(socket.as_raw_fd(), level, name, value, &mut length);
+    }
+    Pid::from_raw(peer.pid.max(0))
+}
+
+/// Whether an ancestor has joined the job on this descriptor. If none has, this process was meant
+/// to be the rank, and running alone would turn one job into many.
+fn was_started_by_a_rank(number: RawFd) -> bool {
+    let proc_field = |path: String, name: &str| -> Option<String> {
+        let text = fs::read_to_string(path).ok()?;
+        let value = text.lines().find_map(|line| line.strip_prefix(name))?;
+        Some(value.trim().to_owned())
+    };
+    let has_variable = |pid: &String| {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        let wanted = format!("PMI_FD={number}");
+        let mut entries = environment.split(|&byte| byte == 0);
+        entries.any(|entry| entry == wanted.as_bytes())
+    };
+    let has_joined = |pid: String| {
+        let target = fs::read_link(format!("/proc/{pid}/fd/{number}")).unwrap_or_default();
+        target.to_string_lossy().starts_with("socket:")
+            && proc_field(format!("/proc/{pid}/fdinfo/{number}"), "flags:")
+                .and_then(|octal| i32::from_str_radix(&octal, 8).ok())
+                .is_some_and(|flags| flags & libc::O_CLOEXEC != 0)
+    };
+    let parent = getppid().map(|pid| pid.as_raw_pid().to_string());
+    std::iter::successors(parent, |pid| {
+        proc_field(format!("/proc/{pid}/status"), "PPid:")
+    })
+    .take_while(has_variable)
+    .any(has_joined)
+}
