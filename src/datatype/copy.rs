@@ -8,12 +8,18 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 use super::Datatype;
-use super::program::FEW_RUNS;
+use super::program::{FEW_RUNS, Program};
 use super::walk::{Pattern, Piece, Pieces, advance};
 
 /// Small items are copied field by field, this many at a time, so that the choice of loop is made
 /// once for many runs while the items stay in the first-level cache.
 const TILE: u64 = 32;
+
+const CACHE_LINE: u64 = 64;
+
+/// How far a long strided loop prefetches: this many runs, and at least this many cache lines.
+/// Distances from 32 to 128 runs measured alike, and prefetching the packed side gained nothing.
+const LOOKAHEAD: u64 = 32;
 
 /// Copies `len` bytes, starting at packed offset `offset`, of the items at `base`.
 ///
@@ -27,7 +33,12 @@ pub(super) unsafe fn range<const PACK: bool>(
     mut packed: *mut u8,
     len: usize,
 ) {
-    for piece in Pieces::new(&datatype.program().items, offset..offset + len as u64) {
+    let Program { item, items } = datatype.program();
+    if let (0, true, Some(pattern)) = (offset, len as u64 == item.size, Pattern::of(item)) {
+        // SAFETY: the range is the first item. Most small messages are, and need no seeking.
+        return unsafe { one_copy::<PACK>(&pattern, displaced(base, item.at), packed) };
+    }
+    for piece in Pieces::new(items, offset..offset + len as u64) {
         // SAFETY: the pieces are the runs of the range, in packed order.
         unsafe { copies::<PACK>(&piece, displaced(base, piece.at), packed) };
         packed = packed.wrapping_add((piece.count * piece.pattern.size()) as usize);
@@ -74,16 +85,16 @@ unsafe fn copies<const PACK: bool>(piece: &Piece<'_>, memory: *mut u8, packed: *
             packed.wrapping_add(index as usize * size),
         )
     };
-    if pattern.runs() > FEW_RUNS || count <= pattern.runs() {
+    let Some(tile) = tile(piece) else {
         for (memory, packed) in (0..count).map(item) {
             // SAFETY: this is one of the piece's copies.
             unsafe { one_copy::<PACK>(pattern, memory, packed) };
         }
         return;
-    }
-    for first in (0..count).step_by(TILE as usize) {
+    };
+    for first in (0..count).step_by(tile as usize) {
         let (memory, mut packed) = item(first);
-        let count = TILE.min(count - first);
+        let count = tile.min(count - first);
         for run in 0..pattern.runs() {
             let (at, len) = pattern.nth(run);
             let (memory, len) = (displaced(memory, at), len as usize);
@@ -91,6 +102,22 @@ unsafe fn copies<const PACK: bool>(piece: &Piece<'_>, memory: *mut u8, packed: *
             unsafe { by_length!(len, column(memory, stride, packed, size, count, len)) };
             packed = packed.wrapping_add(len);
         }
+    }
+}
+
+/// How many copies to take at a time, if it is faster to go through them run by run.
+#[inline(always)]
+fn tile(piece: &Piece<'_>) -> Option<u64> {
+    let (runs, step) = (piece.pattern.runs(), piece.stride.unsigned_abs());
+    match piece.pattern {
+        _ if runs <= FEW_RUNS => (piece.count > runs).then_some(TILE),
+        // Neighbouring columns of a matrix share cache lines, which are then fetched only once.
+        Pattern::Strided { stride, .. }
+            if piece.count > 2 && step <= CACHE_LINE / 4 && stride.unsigned_abs() > CACHE_LINE =>
+        {
+            Some(8)
+        }
+        _ => None,
     }
 }
 
@@ -102,15 +129,12 @@ unsafe fn one_copy<const PACK: bool>(pattern: &Pattern<'_>, memory: *mut u8, pac
             Pattern::Strided { runs, len, stride } => {
                 by_length!(len, strided(memory, stride, packed, runs, len as usize))
             }
-            Pattern::Table {
-                displacements,
-                len: Some(len),
-                ..
-            } => by_length!(len, indexed(memory, displacements, packed, len as usize)),
-            Pattern::Table {
+            Pattern::Indexed { len, displacements } => {
+                by_length!(len, indexed(memory, displacements, packed, len as usize))
+            }
+            Pattern::Ragged {
                 displacements,
                 offsets,
-                len: None,
             } => ragged::<PACK>(memory, displacements, offsets, packed),
         }
     }
@@ -118,14 +142,51 @@ unsafe fn one_copy<const PACK: bool>(pattern: &Pattern<'_>, memory: *mut u8, pac
 
 /// Equal runs, `stride` apart in memory and adjacent when packed.
 unsafe fn strided<const PACK: bool, M: Move>(
-    memory: *mut u8,
+    mut memory: *mut u8,
     stride: i64,
-    packed: *mut u8,
-    count: u64,
+    mut packed: *mut u8,
+    mut count: u64,
     len: usize,
 ) {
-    // SAFETY: the caller's.
-    unsafe { column::<PACK, M>(memory, stride, packed, M::length(len), count, len) }
+    const GROUP: u64 = 8;
+    let len = M::length(len);
+    if count > LOOKAHEAD {
+        let step = stride.unsigned_abs().clamp(1, CACHE_LINE);
+        let ahead = advance(0, LOOKAHEAD * CACHE_LINE / step, stride);
+        while count >= GROUP {
+            // About one prefetch for each cache line that a group touches.
+            let fetch = |run: u64| prefetch(displaced(memory, advance(ahead, run, stride)));
+            fetch(0);
+            if step > CACHE_LINE / 8 {
+                fetch(4);
+            }
+            if step > CACHE_LINE / 4 {
+                [2, 6].into_iter().for_each(fetch);
+            }
+            if step > CACHE_LINE / 2 {
+                [1, 3, 5, 7].into_iter().for_each(fetch);
+            }
+            // SAFETY: these are the next runs.
+            unsafe { column::<PACK, M>(memory, stride, packed, len, GROUP, len) };
+            memory = displaced(memory, advance(0, GROUP, stride));
+            packed = packed.wrapping_add(GROUP as usize * len);
+            count -= GROUP;
+        }
+    }
+    // SAFETY: these are the last runs.
+    unsafe { column::<PACK, M>(memory, stride, packed, len, count, len) }
+}
+
+#[inline(always)]
+fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, which accesses nothing and cannot fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 /// Equal runs, `stride` apart in memory and `spacing` apart when packed.

@@ -9,20 +9,20 @@ impl Datatype {
     }
 
     /// The items in `bytes` packed bytes, or `None` if the last is cut short (`MPI_Get_count`).
-    /// A type of size 0 gives 0.
+    /// A type of size 0 gives 0 for no bytes, and `None` for any.
     #[inline]
     pub fn count_in(&self, bytes: u64) -> Option<u64> {
         match self.size() {
-            0 => Some(0),
+            0 => (bytes == 0).then_some(0),
             size => bytes.is_multiple_of(size).then_some(bytes / size),
         }
     }
 
     /// The basic elements in `bytes` packed bytes, or `None` if the last is cut short
-    /// (`MPI_Get_elements`). A type of size 0 gives 0.
+    /// (`MPI_Get_elements`). A type of size 0 gives 0 for no bytes, and `None` for any.
     pub fn elements_in(&self, bytes: u64) -> Option<u64> {
         match self.size() {
-            0 => Some(0),
+            0 => (bytes == 0).then_some(0),
             _ => self.convert(bytes, Self::size, Self::elements),
         }
     }

@@ -13,8 +13,12 @@ use super::{Datatype, Primitive};
 /// program's size in proportion to the description of its type.
 pub(super) const FEW_RUNS: u64 = 16;
 
+/// A long table of differing runs is cut into equal ones if that makes at most this many of each.
+/// A mispredicted branch on a run's length costs more than that many moves of a known length.
+const MOST_CUTS: u64 = 4;
+
 pub(super) struct Program {
-    item: Step,
+    pub item: Step,
     /// As many items as a message can hold, so that one program serves every count.
     pub items: Step,
 }
@@ -62,7 +66,12 @@ pub(super) enum Kind {
         len: u64,
         stride: i64,
     },
-    Table(Arc<Table>),
+    /// Runs of `len` bytes at irregular places.
+    Indexed {
+        len: u64,
+        displacements: Arc<[i64]>,
+    },
+    Ragged(Arc<Table>),
     /// Copies of a body that is more than one run.
     Repeat {
         body: Arc<Step>,
@@ -72,13 +81,11 @@ pub(super) enum Kind {
     Sequence(Arc<[(u64, Step)]>),
 }
 
-/// Runs at irregular places.
+/// Runs of differing lengths.
 pub(super) struct Table {
     pub displacements: Box<[i64]>,
     /// The packed offset of each run, and then that of the end.
     pub offsets: Box<[u64]>,
-    /// The length of all the runs, if they have the same.
-    pub len: Option<u64>,
 }
 
 impl Step {
@@ -212,21 +219,37 @@ impl Joiner {
         if same_len && strides.all(|other| other == stride) {
             return self.push_step(Step::run(first, len).repeated(runs.len() as u64, stride));
         }
-        let mut size = 0;
-        let ends = runs.iter().map(|run| {
-            size += run.1;
-            size
-        });
-        let table = Table {
-            offsets: std::iter::once(0).chain(ends).collect(),
-            displacements: runs.iter().map(|run| run.0).collect(),
-            len: same_len.then_some(len),
+        let size = runs.iter().map(|run| run.1).sum();
+        let common = runs.iter().fold(0, |common, run| gcd(run.1, common));
+        let (count, cuts) = (runs.len() as u64, size / common);
+        let (runs, kind) = if same_len || (count > FEW_RUNS && cuts <= MOST_CUTS * count) {
+            let cut = |&(at, len): &(i64, u64)| {
+                (0..len / common).map(move |i| at.wrapping_add_unsigned(i * common))
+            };
+            let displacements = runs.iter().flat_map(cut).collect();
+            (
+                cuts,
+                Kind::Indexed {
+                    len: common,
+                    displacements,
+                },
+            )
+        } else {
+            let ends = runs.iter().scan(0, |end, run| {
+                *end += run.1;
+                Some(*end)
+            });
+            let table = Table {
+                displacements: runs.iter().map(|run| run.0).collect(),
+                offsets: std::iter::once(0).chain(ends).collect(),
+            };
+            (count, Kind::Ragged(Arc::new(table)))
         };
         self.push_step(Step {
             at: 0,
             size,
-            runs: runs.len() as u64,
-            kind: Kind::Table(Arc::new(table)),
+            runs,
+            kind,
         });
     }
 
@@ -242,4 +265,11 @@ impl Joiner {
             kind: Kind::Sequence(self.steps.into()),
         }
     }
+}
+
+fn gcd(mut a: u64, mut b: u64) -> u64 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
 }

@@ -25,11 +25,14 @@ pub(super) enum Pattern<'a> {
         len: u64,
         stride: i64,
     },
+    Indexed {
+        len: u64,
+        displacements: &'a [i64],
+    },
     /// A slice of a [`Table`].
-    Table {
+    Ragged {
         displacements: &'a [i64],
         offsets: &'a [u64],
-        len: Option<u64>,
     },
 }
 
@@ -42,16 +45,16 @@ impl<'a> Pattern<'a> {
         }
     }
 
-    fn table(table: &'a Table, runs: Range<usize>) -> Self {
-        Self::Table {
+    fn ragged(table: &'a Table, runs: Range<usize>) -> Self {
+        Self::Ragged {
             offsets: &table.offsets[runs.start..=runs.end],
             displacements: &table.displacements[runs],
-            len: table.len,
         }
     }
 
     /// The whole of a step, if it has no steps inside it.
-    fn of(step: &'a Step) -> Option<Self> {
+    #[inline]
+    pub fn of(step: &'a Step) -> Option<Self> {
         match step.kind {
             Kind::Run => Some(Self::run(step.size)),
             Kind::Strided { len, stride } => Some(Self::Strided {
@@ -59,7 +62,11 @@ impl<'a> Pattern<'a> {
                 len,
                 stride,
             }),
-            Kind::Table(ref table) => Some(Self::table(table, 0..table.displacements.len())),
+            Kind::Indexed {
+                len,
+                ref displacements,
+            } => Some(Self::Indexed { len, displacements }),
+            Kind::Ragged(ref table) => Some(Self::ragged(table, 0..table.displacements.len())),
             Kind::Repeat { .. } | Kind::Sequence(_) => None,
         }
     }
@@ -68,7 +75,9 @@ impl<'a> Pattern<'a> {
     pub fn runs(&self) -> u64 {
         match *self {
             Self::Strided { runs, .. } => runs,
-            Self::Table { displacements, .. } => displacements.len() as u64,
+            Self::Indexed { displacements, .. } | Self::Ragged { displacements, .. } => {
+                displacements.len() as u64
+            }
         }
     }
 
@@ -76,7 +85,8 @@ impl<'a> Pattern<'a> {
     pub fn size(&self) -> u64 {
         match *self {
             Self::Strided { runs, len, .. } => runs * len,
-            Self::Table { offsets, .. } => offsets[offsets.len() - 1] - offsets[0],
+            Self::Indexed { len, displacements } => displacements.len() as u64 * len,
+            Self::Ragged { offsets, .. } => offsets[offsets.len() - 1] - offsets[0],
         }
     }
 
@@ -85,10 +95,10 @@ impl<'a> Pattern<'a> {
     pub fn nth(&self, run: u64) -> (i64, u64) {
         match *self {
             Self::Strided { len, stride, .. } => (advance(0, run, stride), len),
-            Self::Table {
+            Self::Indexed { len, displacements } => (displacements[run as usize], len),
+            Self::Ragged {
                 displacements,
                 offsets,
-                ..
             } => {
                 let run = run as usize;
                 (displacements[run], offsets[run + 1] - offsets[run])
@@ -207,14 +217,26 @@ impl<'a> Frame<'a> {
                     .once(at)
                 }
             }
-            Kind::Table(ref table) => {
+            Kind::Indexed {
+                len,
+                ref displacements,
+            } => {
+                let (displacements, skip) = (&displacements[(from / len) as usize..], from % len);
+                if skip > 0 || left < len {
+                    part_of_run(at.wrapping_add(displacements[0]), skip, len)
+                } else {
+                    let displacements = &displacements[..(left / len) as usize];
+                    Pattern::Indexed { len, displacements }.once(at)
+                }
+            }
+            Kind::Ragged(ref table) => {
                 let (first, end) = (table.run_at(from), table.run_at(to));
                 let skip = from - table.offsets[first];
                 if skip > 0 || first == end {
                     let len = table.offsets[first + 1] - table.offsets[first];
                     part_of_run(at.wrapping_add(table.displacements[first]), skip, len)
                 } else {
-                    Pattern::table(table, first..end).once(at)
+                    Pattern::ragged(table, first..end).once(at)
                 }
             }
             Kind::Repeat { ref body, stride } => {
@@ -241,10 +263,7 @@ impl<'a> Frame<'a> {
 impl Table {
     /// The run that holds a packed offset, or the number of runs for the end.
     fn run_at(&self, offset: u64) -> usize {
-        match self.len {
-            Some(len) => (offset / len) as usize,
-            None => self.offsets.partition_point(|&start| start <= offset) - 1,
-        }
+        self.offsets.partition_point(|&start| start <= offset) - 1
     }
 }
 

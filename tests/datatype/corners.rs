@@ -316,3 +316,37 @@ fn displacements_from_null_are_addresses() {
 fn a_range_past_the_end_is_caught() {
     Sink::empty().write(u64::MAX, &[1]);
 }
+
+#[test]
+fn a_type_without_data_counts_only_an_empty_message() {
+    let empty = Datatype::contiguous(0, Int.datatype()).unwrap();
+    assert_eq!(
+        (empty.count_in(0), empty.elements_in(0)),
+        (Some(0), Some(0))
+    );
+    assert_eq!((empty.count_in(4), empty.elements_in(4)), (None, None));
+    assert_eq!(class(empty.runs(0..1)), ErrorClass::Type);
+}
+
+#[test]
+fn narrowed_columns_transpose_a_matrix() {
+    const SIDE: usize = 101;
+    let column = Datatype::vector(SIDE as u64, 1, SIDE as i64, Byte.datatype()).unwrap();
+    let narrow = Datatype::resized(0, 1, &column).unwrap();
+    let matrix: Vec<u8> = (0..=250).cycle().take(SIDE * SIDE).collect();
+    let transposed: Vec<u8> = (0..SIDE * SIDE)
+        .map(|i| matrix[i % SIDE * SIDE + i / SIDE])
+        .collect();
+    let (mut packed, mut unpacked) = (vec![0; SIDE * SIDE], vec![0; SIDE * SIDE]);
+    narrow.pack(SIDE as u64, &matrix, 0, &mut packed).unwrap();
+    assert_eq!(packed, transposed);
+    // Both sides are scattered, and longer than the scratch space between them.
+    // SAFETY: the columns cover just the two vectors, which outlive the copy.
+    unsafe {
+        let source = Source::typed(matrix.as_ptr(), SIDE as u64, &narrow).unwrap();
+        Sink::typed(unpacked.as_mut_ptr(), SIDE as u64, &narrow)
+            .unwrap()
+            .copy_from(&source);
+    }
+    assert_eq!(unpacked, matrix);
+}
