@@ -163,10 +163,8 @@ fn overflow_is_refused() {
     }
     for (count, datatype) in [(1 << 60, double), (u64::MAX, double), (3, &wide)] {
         // SAFETY: it is never read.
-        assert_eq!(
-            class(unsafe { Source::typed(ptr::null(), count, datatype) }),
-            ErrorClass::Count
-        );
+        let source = unsafe { Source::typed(ptr::null(), count, datatype) };
+        assert_eq!(class(source), ErrorClass::Count);
     }
     assert_eq!(class(wide.runs(0..17)), ErrorClass::Count);
     assert_eq!(double.bytes_of_elements(1 << 60), None);

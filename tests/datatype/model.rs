@@ -6,8 +6,11 @@ use weft::datatype::{
     DarrayDimension, Datatype, Distribution, Order, Primitive, SubarrayDimension,
 };
 
-/// The primitives tried, with their elements as (displacement, size), and their alignment.
-const PRIMITIVES: &[(Primitive, &[(i64, u64)], i64)] = &[
+/// The displacement and size of each basic element.
+type Elements = &'static [(i64, u64)];
+
+/// The primitives tried, with their elements and their alignment.
+const PRIMITIVES: &[(Primitive, Elements, i64)] = &[
     (Primitive::Byte, &[(0, 1)], 1),
     (Primitive::Short, &[(0, 2)], 2),
     (Primitive::Int, &[(0, 4)], 4),
