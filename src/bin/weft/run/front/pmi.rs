@@ -1,0 +1,160 @@
+//! The PMI-1 server: the job's key-value store and its barrier. It does no I/O.
+
+use std::collections::HashMap;
+
+use weft::boot::wire::{self, Message};
+
+/// For each rank: far above what any MPI publishes.
+const MAX_PUBLISHED_BYTES: usize = 16 << 20;
+
+pub struct Server {
+    job_name: String,
+    clients: Vec<Client>,
+    /// By the name of the store, and key.
+    values: HashMap<(String, String), String>,
+    in_barrier: usize,
+}
+
+#[derive(Clone, Default)]
+struct Client {
+    /// A script may run one MPI program after another, and each gets a store of its own.
+    programs: u32,
+    published_bytes: usize,
+    in_barrier: bool,
+}
+
+/// What a request comes to.
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    Reply(Message),
+    Joined(Message),
+    Finalized(Message),
+    /// The rank waits in the barrier.
+    Wait,
+    /// The barrier is complete.
+    ReplyToAll(Message),
+    Abort {
+        code: i32,
+        reason: String,
+    },
+    NotUnderstood,
+}
+
+impl Server {
+    pub fn new(job_name: String, ranks: u32) -> Self {
+        Self {
+            job_name,
+            clients: vec![Client::default(); ranks as usize],
+            values: HashMap::new(),
+            in_barrier: 0,
+        }
+    }
+
+    pub fn serve(&mut self, rank: u32, line: &[u8]) -> Outcome {
+        if line.len() > wire::MAX_LINE {
+            return Outcome::NotUnderstood;
+        }
+        let request = Message::parse(line);
+        let size = self.clients.len();
+        let client = &mut self.clients[rank as usize];
+        Outcome::Reply(match request.command() {
+            "init" => {
+                let reply = Message::new("response_to_init")
+                    .with("pmi_version", 1)
+                    .with("pmi_subversion", 1);
+                if request.number("pmi_version") != Some(1) {
+                    return Outcome::Reply(reply.with("rc", -1));
+                }
+                client.programs += 1;
+                return Outcome::Joined(reply.with("rc", 0));
+            }
+            "get_maxes" => success("maxes")
+                .with("kvsname_max", wire::MAX_STORE_NAME)
+                .with("keylen_max", wire::MAX_KEY)
+                .with("vallen_max", wire::MAX_VALUE),
+            "get_appnum" => success("appnum").with("appnum", 0),
+            "get_universe_size" => success("universe_size").with("size", size),
+            "get_my_kvsname" => {
+                let store = format!("{}-{}", self.job_name, client.programs);
+                success("my_kvsname").with("kvsname", store)
+            }
+            "put" => match self.put(rank, &request) {
+                Ok(()) => success("put_result"),
+                Err(why) => failure("put_result", why),
+            },
+            "get" => match self.get(&request) {
+                Some(value) => success("get_result").with("value", value),
+                None => failure("get_result", "key_not_found"),
+            },
+            "barrier_in" => return self.enter_barrier(rank),
+            "finalize" => return Outcome::Finalized(success("finalize_ack")),
+            "abort" => {
+                let reason = request.field("message").and_then(wire::unescape);
+                return Outcome::Abort {
+                    code: request.number("exitcode").unwrap_or(1),
+                    reason: reason.unwrap_or_default(),
+                };
+            }
+            _ => return Outcome::NotUnderstood,
+        })
+    }
+
+    fn put(&mut self, rank: u32, request: &Message) -> Result<(), &'static str> {
+        let (place, value) = place(request)
+            .zip(request.field("value"))
+            .ok_or("missing_field")?;
+        if place.1.len() > wire::MAX_KEY || value.len() > wire::MAX_VALUE {
+            return Err("key_or_value_too_long");
+        }
+        let published = &mut self.clients[rank as usize].published_bytes;
+        *published += place.0.len() + place.1.len() + value.len();
+        if *published > MAX_PUBLISHED_BYTES {
+            return Err("store_is_full");
+        }
+        self.values.insert(place, value.to_owned());
+        Ok(())
+    }
+
+    fn get(&self, request: &Message) -> Option<String> {
+        let place = place(request)?;
+        if place.1 == "PMI_process_mapping" {
+            // From host 0, one host, with this many ranks.
+            return Some(format!("(vector,(0,1,{}))", self.clients.len()));
+        }
+        self.values.get(&place).cloned()
+    }
+
+    fn enter_barrier(&mut self, rank: u32) -> Outcome {
+        if std::mem::replace(&mut self.clients[rank as usize].in_barrier, true) {
+            return Outcome::NotUnderstood;
+        }
+        self.in_barrier += 1;
+        if self.in_barrier < self.clients.len() {
+            return Outcome::Wait;
+        }
+        self.in_barrier = 0;
+        for client in &mut self.clients {
+            client.in_barrier = false;
+        }
+        Outcome::ReplyToAll(success("barrier_out"))
+    }
+
+    pub fn barrier_is_pending(&self) -> bool {
+        self.in_barrier > 0
+    }
+}
+
+fn place(request: &Message) -> Option<(String, String)> {
+    Some((
+        request.field("kvsname")?.into(),
+        request.field("key")?.into(),
+    ))
+}
+
+fn success(command: &str) -> Message {
+    Message::new(command).with("rc", 0)
+}
+
+fn failure(command: &str, why: &str) -> Message {
+    Message::new(command).with("rc", -1).with("msg", why)
+}
