@@ -140,7 +140,11 @@ impl Fate {
             self.cause = None;
         }
         let exited = |status: u8, when: &str| {
-            let message = format!("rank {rank} exited with status {status}{when}");
+            let mut message = format!("rank {rank} exited with status {status}{when}");
+            if let signal @ 1..32 = i32::from(status) - 128 {
+                let signal = signals::describe(signal);
+                message += &format!(", as a wrapper script does when its program gets {signal}");
+            }
             Cause::Other(Verdict::new(status.max(1), message))
         };
         let unfinalized = " without calling MPI_Finalize";

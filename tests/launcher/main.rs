@@ -1,0 +1,10 @@
+//! `weft run`, and the PMI client under it, with real processes.
+#![cfg(feature = "cli")]
+
+mod command_line;
+mod ending;
+mod harness;
+mod output;
+mod pmi;
+mod signals;
+mod terminal;
