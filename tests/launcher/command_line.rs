@@ -132,6 +132,12 @@ fn hundreds_of_ranks_pass_a_soft_descriptor_limit_and_keep_it() {
 }
 
 #[test]
+fn a_job_inside_a_job_has_its_own_variables() {
+    let job = "$WEFT run -n 1 $WEFT run -n 2 env | grep ^PMI_SIZE=";
+    assert_eq!(run(&mut shell(job)).succeeded(), "PMI_SIZE=2\nPMI_SIZE=2\n");
+}
+
+#[test]
 fn only_rank_zero_reads_standard_input() {
     let job = r#"seq 200000 | $WEFT run -n 3 sh -c 'echo $PMI_RANK $(cksum)'; seq 200000 | cksum"#;
     let printed = run(&mut shell(job)).succeeded();

@@ -109,6 +109,15 @@ fn sigkill_of_the_agent_leaves_nothing() {
 }
 
 #[test]
+fn killing_the_launcher_by_name_would_spare_the_agent() {
+    let job = r"tr -d '\0' </proc/$PPID/cmdline; cat /proc/$PPID/comm";
+    assert_eq!(
+        run(&mut script(1, job)).succeeded(),
+        "rank-agentrank-agent\n"
+    );
+}
+
+#[test]
 fn ranks_die_even_if_both_launcher_processes_are_killed() {
     let mut job = Job::start(&mut script(2, "echo $PPID $$; exec sleep 100"));
     let pids = job.pids(2);

@@ -4,8 +4,8 @@ use rustix::process::{Pid, Signal};
 
 use crate::harness::*;
 
-/// `wait` returns at each trapped signal. The child ignores those that the rank is to survive.
-const WAIT: &str = "(trap '' USR1; echo ready; exec sleep 100) & while :; do wait; done";
+/// Bash runs traps between commands. It would also report each `sleep` that a signal ends.
+const WAIT: &str = "exec 2>&-; echo ready; while :; do sleep 0.02; done";
 
 fn ready(mut job: Job, ranks: usize) -> Job {
     (0..ranks).for_each(|_| assert_eq!(job.line(), "ready"));
@@ -15,7 +15,7 @@ fn ready(mut job: Job, ranks: usize) -> Job {
 #[test]
 fn a_terminating_signal_reaches_every_rank_and_sets_the_status() {
     for (signal, name) in [(Signal::INT, "INT"), (Signal::TERM, "TERM")] {
-        let text = format!("exec 2>&-; trap 'echo got; kill -9 $!; exit 0' {name}; {WAIT}");
+        let text = format!("trap 'echo got; exit 0' {name}; {WAIT}");
         let job = ready(Job::start(&mut script(2, &text)), 2);
         job.signal(signal);
         assert_eq!(

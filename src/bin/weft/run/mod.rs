@@ -7,6 +7,8 @@
 
 mod agent;
 mod descendants;
+#[allow(unsafe_code)]
+mod fork;
 mod front;
 mod link;
 mod options;

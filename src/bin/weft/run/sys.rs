@@ -1,14 +1,11 @@
 //! The launcher's system calls that have no safe wrapper.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::{mem, ptr};
 
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{self, Pid, Resource, Rlimit, Signal};
-use rustix::thread::{CpuSet, sched_setaffinity};
+use rustix::process::{self, Signal};
 
 /// Signals as data to read. They stay blocked in this thread, and in those it starts, until dropped.
 pub struct SignalQueue {
@@ -69,6 +66,11 @@ pub fn block(signal: i32) {
     set_mask(libc::SIG_BLOCK, &[signal]);
 }
 
+/// Unblocks every signal in this thread.
+pub fn unblock_all() {
+    set_mask(libc::SIG_SETMASK, &[]);
+}
+
 /// Stops this process as Ctrl-Z would have, which the kernel skips if no shell could resume it.
 pub fn suspend() {
     let _ = process::kill_process(process::getpid(), Signal::TSTP);
@@ -107,41 +109,8 @@ pub fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((master, slave))
 }
 
-/// What a rank's process does to itself before it becomes the user's program.
-pub struct RankSetup {
-    pub pmi_socket: OwnedFd,
-    /// The number that the socket gets. The parent keeps it occupied, so nothing needed is there.
-    pub pmi_number: RawFd,
-    pub cpus: Option<CpuSet>,
-    pub descriptor_limit: Rlimit,
-}
-
-impl RankSetup {
-    pub fn attach_to(self, command: &mut Command) {
-        let parent = process::getpid();
-        // SAFETY: `apply` makes only system calls: it neither allocates nor takes a lock.
-        unsafe { command.pre_exec(move || self.apply(parent)) };
-    }
-
-    fn apply(&self, parent: Pid) -> io::Result<()> {
-        // For when the front end and the agent are killed together.
-        process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        if process::getppid() != Some(parent) {
-            return Err(io::ErrorKind::BrokenPipe.into());
-        }
-        // SAFETY: this replaces the child's copy of a placeholder, which it never uses.
-        check(unsafe { libc::dup2(self.pmi_socket.as_raw_fd(), self.pmi_number) })?;
-        if let Some(cpus) = &self.cpus {
-            // Where a sandbox forbids binding, the job is only slower.
-            let _ = sched_setaffinity(None, cpus);
-        }
-        process::setrlimit(Resource::Nofile, self.descriptor_limit)?;
-        set_mask(libc::SIG_SETMASK, &[]);
-        Ok(())
-    }
-}
-
-fn check(result: i32) -> io::Result<i32> {
+/// Turns C's -1 into the error in `errno`.
+pub fn check(result: i32) -> io::Result<i32> {
     match result {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(result),

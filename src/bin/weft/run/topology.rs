@@ -194,8 +194,8 @@ mod tests {
                 for node in nodes.iter().map(|node| node.concat()).filter(touched) {
                     prop_assert!(within(&node, share) || within(share, &node));
                 }
-                for core in cores.iter().cloned().filter(touched) {
-                    prop_assert!(within(&core, share) || ranks > cores.len() && within(share, &core));
+                for core in cores.iter().filter(|core| touched(core)) {
+                    prop_assert!(within(core, share) || ranks > cores.len() && within(share, core));
                 }
             }
         }

@@ -48,6 +48,7 @@ struct Agent {
     hub: Hub,
     signals: SignalQueue,
     phase: Phase,
+    spawner: Option<Spawner>,
     ranks: Vec<Rank>,
     running: HashMap<Pid, u32>,
     has_children: bool,
@@ -57,7 +58,7 @@ struct Agent {
 
 enum Phase {
     AwaitingPlan,
-    Starting(Box<Spawner>),
+    Starting,
     Running,
     /// The ranks have ended, and something that they started has not.
     Lingering {
@@ -83,6 +84,7 @@ impl Agent {
             hub,
             signals,
             phase: Phase::AwaitingPlan,
+            spawner: None,
             ranks: Vec::new(),
             running: HashMap::new(),
             has_children: false,
@@ -98,7 +100,7 @@ impl Agent {
             self.start_next_rank()?;
             let timeout = match self.phase {
                 Phase::AwaitingPlan => None,
-                Phase::Starting(_) => Some(Duration::ZERO),
+                Phase::Starting => Some(Duration::ZERO),
                 Phase::Killing => break,
                 _ if !self.has_children => break,
                 Phase::Running if self.running.is_empty() => {
@@ -126,7 +128,7 @@ impl Agent {
     }
 
     fn start_next_rank(&mut self) -> io::Result<()> {
-        let Phase::Starting(spawner) = &self.phase else {
+        let (Phase::Starting, Some(spawner)) = (&self.phase, &self.spawner) else {
             return Ok(());
         };
         let number = self.ranks.len() as u32;
@@ -170,7 +172,8 @@ impl Agent {
                     for line in spawner.binding_report() {
                         self.hub.report(&Report::Note(line), &[]);
                     }
-                    self.phase = Phase::Starting(Box::new(spawner));
+                    self.spawner = Some(spawner);
+                    self.phase = Phase::Starting;
                 }
                 Err(refusal) => self.refuse(refusal),
             },
@@ -232,6 +235,9 @@ impl Agent {
             return;
         };
         self.ranks[rank as usize].pid = None;
+        if let Some(refusal) = self.spawner.as_ref().and_then(Spawner::failure) {
+            return self.refuse(refusal);
+        }
         // Its last request may be the abort that explains its exit.
         self.ranks[rank as usize].read_requests(&mut self.hub);
         let ending = match status.terminating_signal() {

@@ -51,11 +51,11 @@ pub fn find(name: &OsStr) -> Result<PathBuf, Refusal> {
 }
 
 /// Explains why a rank could not be started from a program that [`find`] accepted.
-pub fn explain(path: &Path, rank: u32, error: &io::Error) -> Refusal {
+pub fn explain(path: &Path, error: &io::Error) -> Refusal {
     let name = path.as_os_str();
     let general = |advice: &str| Refusal {
         status: 1,
-        message: format!("cannot start rank {rank}: {error}. Start fewer ranks{advice}"),
+        message: format!("cannot start every rank: {error}. Start fewer ranks{advice}"),
     };
     match error.raw_os_error() {
         Some(libc::ENOENT) => refusal(name, NOT_FOUND, &missing_interpreter(path)),

@@ -1,11 +1,10 @@
 //! Starts one rank after another, each with its CPUs, its PMI socket and its output streams.
 
+use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
 use rustix::io::{fcntl_dupfd_cloexec, ioctl_fionbio};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
@@ -14,8 +13,9 @@ use rustix::thread::CpuSet;
 use weft::boot::wire::SOCKET_IDENTITY;
 
 use super::program::{self, Refusal};
+use crate::run::fork::{Program, Setup};
 use crate::run::link::{Destination, Plan};
-use crate::run::sys::{self, RankSetup};
+use crate::run::sys;
 use crate::run::topology::{Topology, format_list};
 
 /// `PMI_FD` is the first free number from here: above those that wrapper scripts redirect.
@@ -25,8 +25,9 @@ pub struct Spawner {
     plan: Plan,
     path: PathBuf,
     shares: Option<Vec<Vec<usize>>>,
-    /// Occupies the number that every rank finds its socket at.
-    placeholder: OwnedFd,
+    program: Program,
+    /// The other ranks' input. It also occupies the number that every rank finds its socket at.
+    null: OwnedFd,
     /// The limit that the user set. The agent raises its own, and ranks get this one.
     descriptor_limit: Rlimit,
 }
@@ -54,13 +55,19 @@ impl Spawner {
             );
             return Err(Refusal { status: 1, message });
         }
-        let placeholder = fcntl_dupfd_cloexec(io::stderr(), LOWEST_PMI_NUMBER)
-            .map_err(|error| program::explain(&path, 0, &error.into()))?;
+        let refuse = |error: io::Error| program::explain(&path, &error);
+        let arguments = std::iter::once(&plan.program).chain(&plan.arguments);
+        let program =
+            Program::new(path.as_os_str(), arguments.map(AsRef::as_ref)).map_err(refuse)?;
+        let null = File::open("/dev/null")
+            .and_then(|null| Ok(fcntl_dupfd_cloexec(null, LOWEST_PMI_NUMBER)?))
+            .map_err(refuse)?;
         Ok(Self {
             shares: Topology::allowed_here().divide(plan.ranks as usize),
             plan,
             path,
-            placeholder,
+            program,
+            null,
             descriptor_limit,
         })
     }
@@ -84,50 +91,48 @@ impl Spawner {
 
     pub fn start(&self, rank: u32) -> Result<Started, Refusal> {
         let started = self.try_start(rank);
-        started.map_err(|error| program::explain(&self.path, rank, &error))
+        started.map_err(|error| program::explain(&self.path, &error))
+    }
+
+    /// Why a rank that has exited never became the program, if one did not.
+    pub fn failure(&self) -> Option<Refusal> {
+        Some(program::explain(&self.path, &self.program.failure()?))
     }
 
     fn try_start(&self, rank: u32) -> io::Result<Started> {
         let (pmi, pmi_socket) = UnixStream::pair()?;
         pmi.set_nonblocking(true)?;
-        let pmi_number = self.placeholder.as_raw_fd();
+        let pmi_number = self.null.as_raw_fd();
         let inode = rustix::fs::fstat(&pmi_socket)?.st_ino;
 
-        let mut command = Command::new(&self.path);
-        command
-            .arg0(&self.plan.program)
-            .args(&self.plan.arguments)
-            .env("PMI_FD", pmi_number.to_string())
-            .env("PMI_RANK", rank.to_string())
-            .env("PMI_SIZE", self.plan.ranks.to_string())
-            .env(SOCKET_IDENTITY, format!("{pmi_number}:{inode}"))
-            .env("MPI_LOCALRANKID", rank.to_string())
-            .env("MPI_LOCALNRANKS", self.plan.ranks.to_string())
-            // So that a signal reaches a wrapper script and the program under it alike.
-            .process_group(0);
-        if rank != 0 {
-            command.stdin(Stdio::null());
-        }
+        let size = self.plan.ranks;
+        let variables = [
+            format!("PMI_FD={pmi_number}"),
+            format!("PMI_RANK={rank}"),
+            format!("PMI_SIZE={size}"),
+            format!("{SOCKET_IDENTITY}={pmi_number}:{inode}"),
+            format!("MPI_LOCALRANKID={rank}"),
+            format!("MPI_LOCALNRANKS={size}"),
+        ];
 
-        let mut outputs = Vec::new();
+        let (mut outputs, mut their_ends) = (Vec::new(), Vec::new());
         for &destination in &self.plan.outputs {
             let (ours, theirs) = open_output(destination)?;
             ioctl_fionbio(&ours, true)?;
-            if outputs.is_empty() {
-                command.stdout(theirs.try_clone()?);
-            }
-            command.stderr(theirs);
             outputs.push(ours);
+            their_ends.push(theirs);
         }
 
-        let setup = RankSetup {
-            pmi_socket: pmi_socket.into(),
+        let pid = self.program.start(&Setup {
+            variables: &variables,
+            input: (rank != 0).then(|| self.null.as_fd()),
+            output: their_ends[0].as_fd(),
+            error: their_ends[their_ends.len() - 1].as_fd(),
+            pmi_socket: pmi_socket.as_fd(),
             pmi_number,
             cpus: self.share(rank).map(mask_of),
             descriptor_limit: self.descriptor_limit,
-        };
-        setup.attach_to(&mut command);
-        let pid = Pid::from_child(&command.spawn()?);
+        })?;
         let pmi = pmi.into();
         Ok(Started { pid, pmi, outputs })
     }

@@ -1,7 +1,6 @@
 //! Standard input for rank 0.
 
-use std::io::{self, IsTerminal, PipeWriter, Write};
-use std::process::Stdio;
+use std::io::{self, IsTerminal, PipeReader, PipeWriter, Write};
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -12,16 +11,16 @@ use crate::run::sys;
 /// No signal tells a running job that it has been brought to the foreground.
 const FOREGROUND_CHECK: Duration = Duration::from_millis(200);
 
-/// A pipe or a file is handed over as it is, so that nothing is read that the rank does not read.
+/// A pipe or a file is inherited (`None`), so that nothing is read that the rank does not read.
 /// A terminal is relayed, because the rank is outside its job control and would go on reading
 /// from the background.
-pub fn for_rank_zero() -> io::Result<Stdio> {
+pub fn for_rank_zero() -> io::Result<Option<PipeReader>> {
     if !io::stdin().is_terminal() {
-        return Ok(Stdio::inherit());
+        return Ok(None);
     }
     let (reader, writer) = io::pipe()?;
     std::thread::Builder::new().spawn(move || relay(writer))?;
-    Ok(reader.into())
+    Ok(Some(reader))
 }
 
 fn relay(mut rank: PipeWriter) -> io::Result<()> {
