@@ -1,0 +1,190 @@
+//! Every `WEFT_*` setting, declared once with its default and its help.
+
+mod value;
+
+use std::time::Duration;
+
+use value::Value;
+pub use value::parse_size;
+
+/// Declares [`Settings`] and the table behind its methods. Help comes from the doc comments.
+macro_rules! settings {
+    ($($(#[doc = $help:literal])+ $field:ident: $type:ty = $name:literal, $default:literal;)+) => {
+        /// The settings of an endpoint or an MPI library.
+        ///
+        /// ```
+        /// let mut settings = weft::Settings::default();
+        /// settings.set("WEFT_EAGER_BUDGET", "16M")?;
+        /// assert_eq!(settings.eager_budget, 16 << 20);
+        /// assert!(settings.set("WEFT_EAGER_BUDGET", "lots").is_err());
+        /// # Ok::<(), weft::SettingError>(())
+        /// ```
+        #[derive(Clone, Debug)]
+        #[non_exhaustive]
+        pub struct Settings {
+            $($(#[doc = $help])+ #[doc = concat!("\n\n`", $name, "`")] pub $field: $type,)+
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($field: Value::parse($default).expect("the defaults are valid"),)+ }
+            }
+        }
+
+        const DECLARATIONS: &[Declaration] = &[$(Declaration {
+            name: $name,
+            default: $default,
+            help: concat!($($help),+),
+            store: |settings, text| Value::parse(text).map(|value| settings.$field = value),
+            show: |settings| settings.$field.show(),
+        },)+];
+    };
+}
+
+settings! {
+    /// Backends to use, comma-separated in order of preference. One that cannot start is an
+    /// error. Empty: the best that reaches each peer.
+    transport: Vec<String> = "WEFT_TRANSPORT", "";
+    /// Memory for messages that arrive before their receive. Past it, senders wait. Each peer has
+    /// 128K besides.
+    eager_budget: u64 = "WEFT_EAGER_BUDGET", "64M";
+    /// How long a waiting thread polls before it sleeps.
+    spin: Duration = "WEFT_SPIN", "5ms";
+    /// Largest message sent through shared memory without waiting for its receive, up to 32K.
+    shm_eager: u64 = "WEFT_SHM_EAGER", "16K";
+    /// Copy large messages straight between processes, where the kernel allows it.
+    shm_single_copy: bool = "WEFT_SHM_SINGLE_COPY", "on";
+}
+
+/// `WEFT_*` variables that Weft's commands and scripts read themselves.
+const OTHER_VARIABLES: &[&str] = &["WEFT_CC", "WEFT_CXX"];
+
+struct Declaration {
+    name: &'static str,
+    default: &'static str,
+    help: &'static str,
+    store: fn(&mut Settings, &str) -> Result<(), &'static str>,
+    show: fn(&Settings) -> String,
+}
+
+/// One setting, as `weft info` lists it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Setting {
+    /// The name of its environment variable.
+    pub name: &'static str,
+    /// Its present value.
+    pub value: String,
+    /// Its value when nothing sets it.
+    pub default: &'static str,
+    /// What it does.
+    pub help: &'static str,
+}
+
+/// A setting that does not exist, or a value that it cannot take.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SettingError {
+    /// No setting has this name.
+    #[error("{name} is not a setting; the nearest is {nearest}")]
+    Unknown {
+        /// The name given.
+        name: String,
+        /// The setting with the most similar name.
+        nearest: &'static str,
+    },
+    /// The value is not of the setting's kind.
+    #[error("{name}={value:?} is not valid: expected {expected}")]
+    Invalid {
+        /// The setting.
+        name: &'static str,
+        /// The value given.
+        value: String,
+        /// What it can take.
+        expected: &'static str,
+    },
+}
+
+impl Settings {
+    /// The defaults, overridden by the environment. An empty variable counts as unset.
+    pub fn from_env() -> Result<Self, SettingError> {
+        let mut settings = Self::default();
+        for declaration in DECLARATIONS {
+            if let Some(value) = std::env::var_os(declaration.name).filter(|v| !v.is_empty()) {
+                settings.set(declaration.name, &value.to_string_lossy())?;
+            }
+        }
+        Ok(settings)
+    }
+
+    /// Changes one setting, given as it would be in the environment.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), SettingError> {
+        let declaration = declaration(name)?;
+        (declaration.store)(self, value.trim()).map_err(|expected| SettingError::Invalid {
+            name: declaration.name,
+            value: value.to_owned(),
+            expected,
+        })
+    }
+
+    /// Every setting, with its value.
+    pub fn list(&self) -> Vec<Setting> {
+        let describe = |declaration: &Declaration| Setting {
+            name: declaration.name,
+            value: (declaration.show)(self),
+            default: declaration.default,
+            help: declaration.help.trim(),
+        };
+        DECLARATIONS.iter().map(describe).collect()
+    }
+
+    /// The `WEFT_*` variables in the environment that mean nothing, to warn about.
+    pub fn unknown_in_env() -> Vec<SettingError> {
+        std::env::vars_os()
+            .map(|(name, _)| name.to_string_lossy().into_owned())
+            .filter(|name| name.starts_with("WEFT_") && !OTHER_VARIABLES.contains(&name.as_str()))
+            .filter_map(|name| declaration(&name).err())
+            .collect()
+    }
+}
+
+fn declaration(name: &str) -> Result<&'static Declaration, SettingError> {
+    DECLARATIONS.iter().find(|declaration| declaration.name == name).ok_or_else(|| {
+        let upper = name.to_uppercase();
+        let names = DECLARATIONS.iter().map(|declaration| declaration.name);
+        let nearest = names.min_by_key(|known| strsim::damerau_levenshtein(known, &upper));
+        SettingError::Unknown { name: name.to_owned(), nearest: nearest.unwrap_or_default() }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn defaults_are_shown_as_declared() {
+        for setting in Settings::default().list() {
+            assert_eq!(setting.value, setting.default, "{}", setting.name);
+        }
+    }
+
+    #[test]
+    fn a_misspelt_name_is_offered_the_nearest() {
+        let error = Settings::default().set("WEFT_TRANSPROT", "shm").unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "WEFT_TRANSPROT is not a setting; the nearest is WEFT_TRANSPORT"
+        );
+    }
+
+    #[test]
+    fn values_may_be_typed_loosely() {
+        let mut settings = Settings::default();
+        settings.set("WEFT_TRANSPORT", " SHM, tcp\r").unwrap();
+        settings.set("WEFT_SHM_SINGLE_COPY", "No").unwrap();
+        settings.set("WEFT_SPIN", "1.5 s").unwrap();
+        assert_eq!(settings.transport, ["shm", "tcp"]);
+        assert!(!settings.shm_single_copy);
+        assert_eq!(settings.spin, Duration::from_millis(1500));
+    }
+}

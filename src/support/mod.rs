@@ -1,0 +1,11 @@
+//! Small building blocks that know nothing of messages.
+
+#[allow(unsafe_code)]
+pub mod biased_lock;
+#[allow(unsafe_code)]
+pub mod credentials;
+pub mod membarrier;
+pub mod random;
+#[allow(unsafe_code)]
+pub mod scheduler;
+pub mod table;
