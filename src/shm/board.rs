@@ -1,0 +1,106 @@
+//! Where a receiver posts its large reads, so that an idle sender can do part of each.
+//!
+//! A read is cut into chunks. The receiver claims them from the front and the sender from the back,
+//! so the work divides itself: half each when both are free, and all to the receiver when the
+//! sender is computing or has reads of its own.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::sync::{AtomicU32, AtomicU64};
+
+const FRONT: u64 = 1 << 32;
+const HELPER_FAILED: u32 = 1 << 31;
+
+/// What is to be copied. Addresses are in the sender and in the receiver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Task {
+    pub source: u64,
+    pub destination: u64,
+    pub len: u64,
+    pub chunk: u64,
+}
+
+impl Task {
+    pub fn chunks(&self) -> u32 {
+        self.len.div_ceil(self.chunk) as u32
+    }
+
+    /// The part of the task that is chunk `index`.
+    pub fn part(&self, index: u32) -> Self {
+        let offset = self.chunk.saturating_mul(index.into()).min(self.len);
+        Self {
+            source: self.source.wrapping_add(offset),
+            destination: self.destination.wrapping_add(offset),
+            len: self.chunk.min(self.len - offset),
+            chunk: self.chunk,
+        }
+    }
+}
+
+/// One place on the board. All zeros is an empty one.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub struct Posting {
+    /// The unclaimed chunks: the first in the high half, and their end in the low half.
+    unclaimed: AtomicU64,
+    task: [AtomicU64; 4],
+    /// How many chunks the sender has finished, and whether any of them failed.
+    helped: AtomicU32,
+}
+
+impl Posting {
+    /// Receiver: posts a task, once the last one here is [settled](Self::settled).
+    pub fn post(&self, task: &Task) {
+        let values = [task.source, task.destination, task.len, task.chunk];
+        self.task.iter().zip(values).for_each(|(field, value)| field.store(value, Relaxed));
+        self.helped.store(0, Relaxed);
+        // Pairs with the acquire in `claim_back`.
+        self.unclaimed.store(task.chunks().into(), Release);
+    }
+
+    /// Receiver: takes the first unclaimed chunk.
+    pub fn claim_front(&self) -> Option<u32> {
+        let take = |range| (front(range) < back(range)).then(|| range + FRONT);
+        self.unclaimed.fetch_update(Relaxed, Relaxed, take).ok().map(front)
+    }
+
+    /// Receiver: takes all that is unclaimed, so that the sender starts nothing more.
+    pub fn withdraw(&self) {
+        let take = |range| Some(u64::from(back(range)) * (FRONT + 1));
+        let _ = self.unclaimed.fetch_update(Relaxed, Relaxed, take);
+    }
+
+    /// Receiver, with nothing left unclaimed: once the sender has finished what it took of
+    /// `chunks`, says whether it succeeded.
+    pub fn settled(&self, chunks: u32) -> Option<bool> {
+        let taken = chunks.wrapping_sub(back(self.unclaimed.load(Relaxed)));
+        // Pairs with the release in `report`.
+        let helped = self.helped.load(Acquire);
+        (helped & !HELPER_FAILED == taken).then_some(helped & HELPER_FAILED == 0)
+    }
+
+    /// Sender: takes the last unclaimed chunk. It must [`report`](Self::report) on it.
+    #[inline]
+    pub fn claim_back(&self) -> Option<Task> {
+        let take = |range| (front(range) < back(range)).then(|| range - 1);
+        let range = self.unclaimed.fetch_update(Acquire, Relaxed, take).ok()?;
+        // Read after the claim, which keeps the receiver from posting another task here.
+        let [source, destination, len, chunk] =
+            self.task.each_ref().map(|field| field.load(Relaxed));
+        Some(Task { source, destination, len, chunk }.part(back(range) - 1))
+    }
+
+    /// Sender: it has stopped touching the chunk that it claimed.
+    pub fn report(&self, succeeded: bool) {
+        let failure = if succeeded { 0 } else { HELPER_FAILED };
+        self.helped.store((self.helped.load(Relaxed) + 1) | failure, Release);
+    }
+}
+
+fn front(range: u64) -> u32 {
+    (range >> 32) as u32
+}
+
+fn back(range: u64) -> u32 {
+    range as u32
+}

@@ -1,0 +1,227 @@
+//! One link: its two rings, its doorbell and its bulk reads.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use super::Shm;
+use super::attention::Calm;
+use super::copier::Copier;
+use super::ring::{Reader, Writer};
+use super::segment::{self, Segment, Side};
+use super::socket::Socket;
+use super::sync::fence;
+use crate::support::membarrier::Scope;
+use crate::transport::{Bulk, BulkKey, Error, Events, Header, LinkId, Read, Region};
+
+pub struct Link {
+    writer: Writer,
+    reader: Reader,
+    state: State,
+    calm: Calm,
+    pub watched: bool,
+    pub recently_used: bool,
+    /// Regions of this side that the peer may be reading.
+    exposures: usize,
+    copier: Box<Copier>,
+    socket: Socket,
+    /// The process that made the link. A forked child must leave it alone.
+    owner: u32,
+    segment: Segment,
+}
+
+enum State {
+    Open,
+    /// The peer does not have this memory yet.
+    Unannounced(OwnedFd),
+    Closed,
+}
+
+impl Link {
+    pub fn dialled(socket: Socket) -> io::Result<Self> {
+        let memory = segment::create()?;
+        let segment = Segment::map(&memory, Side::Caller)?;
+        Ok(Self::new(socket, segment, State::Unannounced(memory)))
+    }
+
+    pub fn accepted(socket: Socket, memory: &OwnedFd) -> io::Result<Self> {
+        Ok(Self::new(socket, Segment::map(memory, Side::Callee)?, State::Open))
+    }
+
+    fn new(socket: Socket, segment: Segment, state: State) -> Self {
+        let barriers = Scope::Host.available();
+        if barriers {
+            segment.inbound().attention.promise_barriers();
+        }
+        let (outbound, inbound) = (&segment.outbound().ring, &segment.inbound().ring);
+        // SAFETY: the link keeps the segment for as long as these, and the peer has the other ends.
+        let (writer, reader) =
+            unsafe { (Writer::new(NonNull::from(outbound)), Reader::new(NonNull::from(inbound))) };
+        Self {
+            writer,
+            reader,
+            state,
+            calm: Calm::new(barriers),
+            watched: false,
+            recently_used: true,
+            exposures: 0,
+            copier: Box::new(Copier::new(socket.pid)),
+            socket,
+            owner: std::process::id(),
+            segment,
+        }
+    }
+
+    pub fn socket(&self) -> &Socket {
+        &self.socket
+    }
+
+    pub fn is_open(&self) -> bool {
+        !matches!(self.state, State::Closed)
+    }
+
+    /// Tries to hand the memory to the peer. Returns whether it has it.
+    pub fn announce(&mut self) -> bool {
+        if matches!(&self.state, State::Unannounced(memory) if self.socket.send_memory(memory.as_fd()))
+        {
+            self.state = State::Open;
+        }
+        matches!(self.state, State::Open)
+    }
+
+    #[inline(always)]
+    pub fn lend(&mut self, len: usize) -> Option<&mut [u8]> {
+        if matches!(self.state, State::Open) { self.writer.lend(len) } else { None }
+    }
+
+    #[inline(always)]
+    pub fn commit(&mut self, header: &Header) {
+        self.writer.commit(header);
+        self.notify();
+    }
+
+    /// Follows every store that the peer may be waiting for.
+    #[inline(always)]
+    fn notify(&self) {
+        if self.segment.outbound().attention.wants_ringing(self.calm) {
+            self.socket.ring();
+        }
+    }
+
+    /// Returns false if the peer had been asked already.
+    pub fn ask_to_ring(&self) -> bool {
+        self.segment.inbound().attention.request()
+    }
+
+    pub fn has_frame(&self) -> bool {
+        self.reader.has_frame()
+    }
+
+    /// Reports the frames that have come. Returns whether there were any.
+    #[inline(always)]
+    pub fn receive<E: Events + ?Sized>(&mut self, id: LinkId, events: &mut E) -> bool {
+        if !self.reader.has_frame() {
+            return false;
+        }
+        self.reader.drain(|header, payload| events.frame(id, header, payload));
+        self.recently_used = true;
+        self.notify();
+        true
+    }
+
+    /// Whether nothing has come since this was last asked, and nothing is under way.
+    pub fn went_quiet(&mut self) -> bool {
+        !std::mem::take(&mut self.recently_used) && self.reads() + self.exposures == 0
+    }
+
+    pub fn reads(&self) -> usize {
+        self.copier.reads()
+    }
+
+    pub fn exposures(&self) -> usize {
+        self.exposures
+    }
+
+    /// Returns whether anything was copied or finished.
+    pub fn advance_reads(&mut self, id: LinkId, events: &mut (impl Events + ?Sized)) -> bool {
+        if self.reads() == 0 {
+            return false;
+        }
+        let step = self.copier.step(&self.segment.inbound().board);
+        if step.posted {
+            self.notify();
+        }
+        let Some((read, mut result)) = step.finished else { return step.copied };
+        // If the peer changed its buffer during the read, it had hung up or sent a frame first.
+        fence(SeqCst);
+        if self.segment.inbound().abandoned.load(Relaxed) != 0 {
+            result = Err(Error::Closed);
+        }
+        self.receive(id, events);
+        events.read_done(id, read, result);
+        true
+    }
+
+    /// Does one chunk of the peer's reads. Returns whether there was any.
+    pub fn help(&mut self) -> bool {
+        let helped = self.exposures > 0 && self.copier.help(&self.segment.outbound().board);
+        if helped {
+            self.notify();
+        }
+        helped
+    }
+
+    /// On return, the peer no longer writes to this process, and trusts nothing that it reads.
+    pub fn close(&mut self) {
+        self.state = State::Closed;
+        self.exposures = 0;
+        self.segment.outbound().abandoned.store(1, Relaxed);
+        fence(SeqCst);
+        self.copier.stop(&self.segment.inbound().board, || self.socket.peer_hangs_up());
+        self.socket.hang_up();
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if self.is_open() && self.owner == std::process::id() {
+            self.close();
+        }
+    }
+}
+
+// SAFETY: exposed regions are only read, and by the kernel. A destination is written by
+// `Copier::step` and by the peer's claimed chunks, and both a finished read and `Link::close` wait
+// for those. `advance_reads` covers regions that were revoked early.
+unsafe impl Bulk for Shm {
+    unsafe fn expose(&mut self, id: LinkId, region: Region) -> Option<BulkKey> {
+        let link =
+            self.links.get_mut(id.0 as usize).filter(|link| self.single_copy && link.is_open())?;
+        link.exposures += 1;
+        self.exposures += 1;
+        self.watch(id.0 as usize);
+        Some(BulkKey([region.address as u64, 0, 0, 0]))
+    }
+
+    fn revoke(&mut self, id: LinkId, _: &BulkKey) {
+        if let Some(link) = self.links.get_mut(id.0 as usize).filter(|link| link.exposures > 0) {
+            link.exposures -= 1;
+            self.exposures -= 1;
+        }
+    }
+
+    unsafe fn read(&mut self, id: LinkId, read: Read) -> Result<(), Error> {
+        let link =
+            self.links.get_mut(id.0 as usize).filter(|link| self.single_copy && link.is_open());
+        let link = link.ok_or(Error::Closed)?;
+        // SAFETY: this method's caller makes the same promise.
+        unsafe { link.copier.add(read) };
+        if link.copier.start(&link.segment.inbound().board, self.exposures > 0) {
+            link.notify();
+        }
+        self.reads += 1;
+        self.watch(id.0 as usize);
+        Ok(())
+    }
+}

@@ -1,0 +1,291 @@
+//! The shared-memory backend, for peers on one host.
+//!
+//! A link is a memfd with a [ring] for each direction, handed over a Unix socket. The socket stays
+//! open as the link's doorbell, and closes when the peer dies. Large payloads skip the ring: the
+//! kernel copies them from buffer to buffer, on both sides' cores.
+
+mod attention;
+mod board;
+#[allow(unsafe_code)]
+mod copier;
+#[allow(unsafe_code)]
+mod link;
+#[allow(unsafe_code)]
+mod ring;
+#[allow(unsafe_code)]
+mod segment;
+mod socket;
+mod sync;
+
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+use rustix::event::{Timespec, epoll};
+use slab::Slab;
+
+use crate::Settings;
+use crate::support::membarrier::Scope;
+use crate::transport::{
+    Departure, Dwords, Error, Events, Header, LinkId, Profile, Scan, Sleep, Transport, Urgency,
+};
+use link::Link;
+use socket::{Doorbell, Listener, Socket};
+
+/// Polling this many rings costs less than one doorbell, so they are never called quiet.
+const ALWAYS_WATCHED: usize = 16;
+/// A ring with no traffic for this many full scans is left to its doorbell.
+const SCANS_PER_SWEEP: u32 = 256;
+/// Small enough to keep both sides of a typed transfer busy. Found with `strided-256k`.
+const FRAGMENT: usize = 16 << 10;
+
+/// Epoll data: the listener, or one of these plus an index.
+const LISTENER: u64 = u64::MAX;
+const CALLER: u64 = 1 << 32;
+const LINK: u64 = 0;
+
+pub(crate) struct Shm {
+    listener: Listener,
+    epoll: OwnedFd,
+    links: Slab<Link>,
+    /// Accepted sockets whose memory has not arrived yet.
+    callers: Slab<Socket>,
+    /// The links that every poll looks at. All others have been asked to ring.
+    watched: Vec<usize>,
+    /// Links whose memory the kernel has not yet agreed to pass on.
+    unannounced: Vec<usize>,
+    scans: u32,
+    /// Bulk reads pending and regions exposed, over all links.
+    reads: usize,
+    exposures: usize,
+    eager_limit: usize,
+    single_copy: bool,
+}
+
+impl Shm {
+    pub fn start(settings: &Settings) -> Result<Self, Error> {
+        let unavailable = |what, error| Error::Unavailable(format!("{what} failed: {error}"));
+        segment::check_support().map_err(|error| unavailable("memfd_create", error))?;
+        let listener =
+            Listener::open().map_err(|error| unavailable("opening a Unix socket", error))?;
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)
+            .and_then(|epoll| register(&epoll, &listener, LISTENER).map(|()| epoll))
+            .map_err(|error| unavailable("epoll", error.into()))?;
+        Ok(Self {
+            listener,
+            epoll,
+            links: Slab::new(),
+            callers: Slab::new(),
+            watched: Vec::new(),
+            unannounced: Vec::new(),
+            scans: 0,
+            reads: 0,
+            exposures: 0,
+            eager_limit: settings.shm_eager as usize,
+            single_copy: settings.shm_single_copy,
+        })
+    }
+
+    /// [`Transport::poll`], with the events inlined.
+    #[inline(always)]
+    pub fn poll_inline<E: Events + ?Sized>(&mut self, scan: Scan, events: &mut E) -> bool {
+        // First, so that nothing is copied to or from the pid of a peer that died long ago.
+        let mut active = scan == Scan::All && self.scan(events);
+        for &index in &self.watched {
+            active |= self.links[index].receive(LinkId(index as u32), events);
+        }
+        if self.reads + self.exposures > 0 {
+            active |= self.copy(events);
+        }
+        active
+    }
+
+    /// Works on this side's reads. With none to do, helps peers with theirs.
+    #[inline(never)]
+    fn copy<E: Events + ?Sized>(&mut self, events: &mut E) -> bool {
+        let mut active = false;
+        if self.reads > 0 {
+            for &index in &self.watched {
+                let link = &mut self.links[index];
+                self.reads -= link.reads();
+                active |= link.advance_reads(LinkId(index as u32), events);
+                self.reads += link.reads();
+            }
+        }
+        active || self.watched.iter().any(|&index| self.links[index].help())
+    }
+
+    /// Looks at the sockets: for callers, doorbells and deaths.
+    #[inline(never)]
+    fn scan<E: Events + ?Sized>(&mut self, events: &mut E) -> bool {
+        const BATCH: usize = 64;
+        let mut active = self.announce();
+        loop {
+            let mut buffer = [MaybeUninit::uninit(); BATCH];
+            let Ok((ready, _)) = epoll::wait(&self.epoll, &mut buffer, Some(&Timespec::default()))
+            else {
+                break;
+            };
+            for data in ready.iter().map(|event| event.data.u64()) {
+                active = true;
+                match data {
+                    LISTENER => self.accept(events),
+                    CALLER.. => self.admit((data - CALLER) as usize, events),
+                    _ => self.answer((data - LINK) as usize, events),
+                }
+            }
+            if ready.len() < BATCH {
+                break;
+            }
+        }
+        self.scans = self.scans.wrapping_add(1);
+        if self.scans.is_multiple_of(SCANS_PER_SWEEP) && self.watched.len() > ALWAYS_WATCHED {
+            self.sweep();
+        }
+        active
+    }
+
+    fn accept(&mut self, events: &mut (impl Events + ?Sized)) {
+        while let Some(socket) = self.listener.accept() {
+            let entry = self.callers.vacant_entry();
+            let index = entry.key();
+            if register(&self.epoll, &socket, CALLER + index as u64).is_ok() {
+                entry.insert(socket);
+                self.admit(index, events);
+            }
+        }
+    }
+
+    /// Makes a link of a caller, once its memory has come.
+    fn admit(&mut self, caller: usize, events: &mut (impl Events + ?Sized)) {
+        let Some(arrival) = self.callers.get(caller).and_then(|s| s.receive_memory().transpose())
+        else {
+            return;
+        };
+        let socket = self.callers.remove(caller);
+        let _ = epoll::delete(&self.epoll, &socket);
+        // A caller that is refused finds its socket closed, and reports it.
+        if let Ok(link) = arrival.and_then(|memory| Link::accepted(socket, &memory))
+            && let Ok(id) = self.add(link)
+        {
+            events.opened(id);
+        }
+    }
+
+    fn add(&mut self, link: Link) -> std::io::Result<LinkId> {
+        let index = self.links.vacant_key();
+        register(&self.epoll, link.socket(), LINK + index as u64)?;
+        self.links.insert(link);
+        self.watch(index);
+        Ok(LinkId(index as u32))
+    }
+
+    /// Hands over the memory of new links. Returns whether any became usable.
+    fn announce(&mut self) -> bool {
+        let before = self.unannounced.len();
+        self.unannounced.retain(|&index| !self.links[index].announce());
+        self.unannounced.len() < before
+    }
+
+    fn answer(&mut self, index: usize, events: &mut (impl Events + ?Sized)) {
+        let Some(link) = self.links.get_mut(index) else { return };
+        match link.socket().listen() {
+            Doorbell::Silent => {}
+            Doorbell::Rung => self.watch(index),
+            Doorbell::Closed(cause) => {
+                link.receive(LinkId(index as u32), events);
+                self.close(index);
+                events.closed(LinkId(index as u32), cause);
+            }
+        }
+    }
+
+    fn watch(&mut self, index: usize) {
+        let link = &mut self.links[index];
+        link.recently_used = true;
+        if !link.watched && link.is_open() {
+            link.watched = true;
+            self.watched.push(index);
+        }
+    }
+
+    /// Stops polling the links that have had no traffic since the last sweep.
+    fn sweep(&mut self) {
+        let links = &mut self.links;
+        let quiet: Vec<usize> =
+            self.watched.iter().copied().filter(|&i| links[i].went_quiet()).collect();
+        ask_to_ring(quiet.iter().map(|&index| &links[index]));
+        for index in quiet {
+            links[index].watched = links[index].has_frame();
+        }
+        self.watched.retain(|&index| links[index].watched);
+    }
+
+    fn close(&mut self, index: usize) {
+        if let Some(link) = self.links.get_mut(index).filter(|link| link.is_open()) {
+            self.reads -= link.reads();
+            self.exposures -= link.exposures();
+            let _ = epoll::delete(&self.epoll, link.socket());
+            link.close();
+            self.watched.retain(|&other| other != index);
+            self.unannounced.retain(|&other| other != index);
+        }
+    }
+}
+
+impl Transport for Shm {
+    fn profile(&self) -> Profile {
+        let max_payload = Dwords::covering(ring::MAX_PAYLOAD as u32);
+        let mut profile = Profile::new("shm", self.listener.name().to_owned(), max_payload);
+        profile.eager_limit = self.eager_limit;
+        profile.fragment = FRAGMENT;
+        profile.max_bulk = copier::MAX_READ;
+        profile
+    }
+
+    fn connect(&mut self, address: &str) -> Result<LinkId, Error> {
+        let socket = Socket::connect(address)?;
+        let id = Link::dialled(socket).and_then(|link| self.add(link)).map_err(socket::explain)?;
+        self.unannounced.push(id.0 as usize);
+        self.announce();
+        Ok(id)
+    }
+
+    fn disconnect(&mut self, link: LinkId) {
+        self.close(link.0 as usize);
+        self.links.try_remove(link.0 as usize);
+    }
+
+    #[inline(always)]
+    fn lend(&mut self, link: LinkId, payload: Dwords) -> Option<&mut [u8]> {
+        self.links.get_mut(link.0 as usize)?.lend(payload.bytes())
+    }
+
+    #[inline(always)]
+    fn commit(&mut self, link: LinkId, header: &Header, _: Urgency) -> Departure {
+        self.links[link.0 as usize].commit(header);
+        Departure::Gone
+    }
+
+    fn poll(&mut self, scan: Scan, events: &mut dyn Events) -> bool {
+        self.poll_inline(scan, events)
+    }
+
+    fn prepare_to_sleep(&mut self) -> Sleep<'_> {
+        ask_to_ring(self.watched.iter().map(|&index| &self.links[index]));
+        let timeout = (!self.unannounced.is_empty()).then_some(Duration::from_millis(1));
+        Sleep { descriptor: Some(self.epoll.as_fd()), timeout }
+    }
+}
+
+/// Afterwards, whatever a peer has stored is visible, or else the peer rings.
+fn ask_to_ring<'a>(links: impl Iterator<Item = &'a Link>) {
+    let asked = links.filter(|link| link.ask_to_ring()).count();
+    if asked > 0 && Scope::Host.available() {
+        Scope::Host.barrier();
+    }
+}
+
+fn register(epoll: &OwnedFd, socket: impl AsFd, data: u64) -> rustix::io::Result<()> {
+    epoll::add(epoll, socket, epoll::EventData::new_u64(data), epoll::EventFlags::IN)
+}

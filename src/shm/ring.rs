@@ -1,0 +1,240 @@
+//! A queue of frames with one writer and one reader, in memory that both map.
+//!
+//! Each frame takes one slot, a cache line that holds its stamp, its header and a short payload.
+//! The reader polls that line alone. A longer payload goes in a circular data area, at a place that
+//! both sides work out alike, so neither trusts an offset from the other.
+
+use std::cell::UnsafeCell;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use crossbeam_utils::CachePadded;
+
+use super::sync::{AtomicU32, AtomicU64, Shadow};
+use crate::transport::Header;
+
+const LINE: usize = 64;
+const SHORT_PAYLOAD: usize = 32;
+const SLOTS: usize = if cfg!(all(test, loom)) { 2 } else { 256 };
+/// Well inside one core's second-level cache.
+const DATA: usize = if cfg!(all(test, loom)) { 4 * LINE } else { 256 << 10 };
+pub const MAX_PAYLOAD: usize = if cfg!(all(test, loom)) { 2 * LINE } else { 32 << 10 };
+
+/// The shared part. All zeros is an empty ring.
+#[repr(C)]
+pub struct Ring {
+    /// The reader's [`Position`].
+    consumed: CachePadded<AtomicU64>,
+    slots: [Slot; SLOTS],
+    data: UnsafeCell<[u8; DATA]>,
+    slot_shadow: Shadow<SLOTS>,
+    data_shadow: Shadow<{ DATA / LINE }>,
+}
+
+#[repr(C, align(64))]
+struct Slot {
+    /// One more than the number of the frame that it holds.
+    stamp: AtomicU32,
+    header: UnsafeCell<Header>,
+    payload: UnsafeCell<[u8; SHORT_PAYLOAD]>,
+}
+
+#[cfg(not(all(test, loom)))]
+const _: () = assert!(size_of::<Slot>() == LINE);
+const _: () = assert!(SLOTS.is_power_of_two() && DATA.is_power_of_two() && 2 * MAX_PAYLOAD <= DATA);
+
+/// Frames and data bytes since the ring was made. Both wrap.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    frames: u32,
+    data: u32,
+}
+
+impl Position {
+    #[inline(always)]
+    fn slot(self) -> usize {
+        self.frames as usize % SLOTS
+    }
+
+    /// Where a long payload goes, and the data position after it. It never straddles the end.
+    #[inline(always)]
+    fn place(self, len: usize) -> (Range<usize>, u32) {
+        let (start, lines) = (self.data as usize % DATA, len.next_multiple_of(LINE));
+        let skipped = if start + lines > DATA { DATA - start } else { 0 };
+        let start = (start + skipped) % DATA;
+        (start..start + len, self.data.wrapping_add((skipped + lines) as u32))
+    }
+}
+
+impl Ring {
+    #[inline(always)]
+    fn data(&self, range: &Range<usize>) -> *mut [u8] {
+        let start = self.data.get().cast::<u8>().wrapping_add(range.start);
+        std::ptr::slice_from_raw_parts_mut(start, range.len())
+    }
+}
+
+fn lines(range: &Range<usize>) -> Range<usize> {
+    range.start / LINE..range.end.div_ceil(LINE)
+}
+
+/// The sending end.
+pub struct Writer {
+    ring: NonNull<Ring>,
+    next: Position,
+    /// The data position after the payload on loan.
+    lent_until: u32,
+    /// The reader's position when last looked at.
+    consumed: Position,
+}
+
+// SAFETY: the ring is made to be written from one thread while it is read from another.
+unsafe impl Send for Writer {}
+
+impl Writer {
+    /// # Safety
+    ///
+    /// The ring is new, outlives the writer, and gets no other writer.
+    pub unsafe fn new(ring: NonNull<Ring>) -> Self {
+        Self { ring, next: Position::default(), lent_until: 0, consumed: Position::default() }
+    }
+
+    /// Room for the next frame's payload, or `None` if the ring is full.
+    #[inline(always)]
+    pub fn lend(&mut self, len: usize) -> Option<&mut [u8]> {
+        // SAFETY: `new` was promised that the ring outlives this writer.
+        let ring = unsafe { self.ring.as_ref() };
+        let payload = if len <= SHORT_PAYLOAD {
+            self.lent_until = self.next.data;
+            self.make_room(ring)?;
+            std::ptr::slice_from_raw_parts_mut(
+                ring.slots[self.next.slot()].payload.get().cast(),
+                len,
+            )
+        } else {
+            assert!(len <= MAX_PAYLOAD, "a frame is longer than the ring allows");
+            let range;
+            (range, self.lent_until) = self.next.place(len);
+            self.make_room(ring)?;
+            ring.data_shadow.write(lines(&range));
+            ring.data(&range)
+        };
+        // SAFETY: it lies in the ring, and the reader is done with it until the next commit.
+        Some(unsafe { &mut *payload })
+    }
+
+    #[inline(always)]
+    fn make_room(&mut self, ring: &Ring) -> Option<()> {
+        if !self.has_room() {
+            // Pairs with the release in `Reader::publish`.
+            let bits = ring.consumed.load(Acquire);
+            self.consumed = Position { frames: bits as u32, data: (bits >> 32) as u32 };
+        }
+        self.has_room().then_some(())
+    }
+
+    #[inline(always)]
+    fn has_room(&self) -> bool {
+        self.next.frames.wrapping_sub(self.consumed.frames) < SLOTS as u32
+            && self.lent_until.wrapping_sub(self.consumed.data) <= DATA as u32
+    }
+
+    /// Publishes a frame. Call it only after a loan of the header's padded length.
+    #[inline(always)]
+    pub fn commit(&mut self, header: &Header) {
+        // SAFETY: as in `lend`.
+        let ring = unsafe { self.ring.as_ref() };
+        let index = self.next.slot();
+        ring.slot_shadow.write(index..index + 1);
+        // SAFETY: the loan showed that the reader is done with this slot.
+        unsafe { ring.slots[index].header.get().write(*header) };
+        self.next = Position { frames: self.next.frames.wrapping_add(1), data: self.lent_until };
+        // Pairs with the acquire in `Reader::has_frame`.
+        ring.slots[index].stamp.store(self.next.frames, Release);
+    }
+}
+
+/// The receiving end.
+pub struct Reader {
+    ring: NonNull<Ring>,
+    next: Position,
+}
+
+// SAFETY: as for `Writer`.
+unsafe impl Send for Reader {}
+
+impl Reader {
+    /// # Safety
+    ///
+    /// The ring is new, outlives the reader, and gets no other reader.
+    pub unsafe fn new(ring: NonNull<Ring>) -> Self {
+        Self { ring, next: Position::default() }
+    }
+
+    #[inline(always)]
+    pub fn has_frame(&self) -> bool {
+        // SAFETY: `new` was promised that the ring outlives this reader.
+        let ring = unsafe { self.ring.as_ref() };
+        ring.slots[self.next.slot()].stamp.load(Acquire) == self.next.frames.wrapping_add(1)
+    }
+
+    /// Gives `deliver` every frame that was there on entry, and at most one ringful in all.
+    #[inline(always)]
+    pub fn drain(&mut self, mut deliver: impl FnMut(&Header, &[u8])) {
+        // SAFETY: as in `has_frame`.
+        let ring = unsafe { self.ring.as_ref() };
+        for _ in 0..SLOTS {
+            if !self.has_frame() {
+                break;
+            }
+            let index = self.next.slot();
+            let slot = &ring.slots[index];
+            ring.slot_shadow.read(index..index + 1);
+            // SAFETY: the stamp says that the writer is done with this slot.
+            let mut header = unsafe { slot.header.get().read() };
+            // Only a stray write in the peer could make it longer.
+            header.len = header.len.min(MAX_PAYLOAD as u32);
+            let len = header.len as usize;
+            let payload = if len <= SHORT_PAYLOAD {
+                std::ptr::slice_from_raw_parts_mut(slot.payload.get().cast(), len)
+            } else {
+                let range;
+                (range, self.next.data) = self.next.place(len);
+                ring.data_shadow.read(lines(&range));
+                ring.data(&range)
+            };
+            // SAFETY: it lies in the ring, and the writer leaves it alone until `publish`.
+            deliver(&header, unsafe { &*payload });
+            self.next.frames = self.next.frames.wrapping_add(1);
+            if len > SHORT_PAYLOAD {
+                self.publish(ring);
+            }
+        }
+        self.publish(ring);
+    }
+
+    #[inline(always)]
+    fn publish(&self, ring: &Ring) {
+        ring.consumed.store(u64::from(self.next.data) << 32 | u64::from(self.next.frames), Release);
+    }
+}
+
+/// An empty ring of this process alone, which is never freed.
+#[cfg(all(test, loom))]
+pub fn leaked() -> (Writer, Reader) {
+    let slot = |_| Slot {
+        stamp: AtomicU32::new(0),
+        header: Header::default().into(),
+        payload: [0; SHORT_PAYLOAD].into(),
+    };
+    let ring = NonNull::from(Box::leak(Box::new(Ring {
+        consumed: CachePadded::default(),
+        slots: std::array::from_fn(slot),
+        data: [0; DATA].into(),
+        slot_shadow: Shadow::default(),
+        data_shadow: Shadow::default(),
+    })));
+    // SAFETY: the ring is new and lives for ever, and these are its only ends.
+    unsafe { (Writer::new(ring), Reader::new(ring)) }
+}
