@@ -1,0 +1,114 @@
+//! The backends that an endpoint can use, and the choice among them.
+
+use super::Error;
+use crate::Settings;
+use crate::shm::Shm;
+use crate::transport::{self, Bulk, Profile, Transport};
+
+/// A running backend. Shared memory is dispatched statically, so that it inlines into a send.
+pub(crate) enum Backend {
+    Shm(Box<Shm>),
+    Frames(Box<dyn Transport>),
+    Bulk(Box<dyn Bulk>),
+}
+
+impl Backend {
+    pub fn transport(&mut self) -> &mut dyn Transport {
+        match self {
+            Self::Shm(shm) => shm.as_mut(),
+            Self::Frames(transport) => transport.as_mut(),
+            Self::Bulk(transport) => transport.as_mut(),
+        }
+    }
+
+    pub fn bulk(&mut self) -> Option<&mut dyn Bulk> {
+        match self {
+            Self::Shm(shm) => Some(shm.as_mut()),
+            Self::Frames(_) => None,
+            Self::Bulk(transport) => Some(transport.as_mut()),
+        }
+    }
+}
+
+struct BuiltIn {
+    name: &'static str,
+    start: fn(&Settings) -> Result<Backend, transport::Error>,
+}
+
+/// In order of preference.
+const BUILT_IN: &[BuiltIn] =
+    &[BuiltIn { name: "shm", start: |settings| Ok(Backend::Shm(Box::new(Shm::start(settings)?))) }];
+
+/// Starts the backends that `settings` ask for, best first.
+pub(super) fn start(settings: &Settings, mut added: Vec<Backend>) -> Result<Vec<Backend>, Error> {
+    for backend in &mut added {
+        check(&backend.transport().profile())?;
+    }
+    if settings.transport.is_empty() {
+        let mut failure = None;
+        for built_in in BUILT_IN {
+            match (built_in.start)(settings) {
+                Ok(backend) => added.push(backend),
+                Err(cause) => {
+                    failure = failure.or(Some(Error::Backend { name: built_in.name, cause }))
+                }
+            }
+        }
+        return failure.filter(|_| added.is_empty()).map_or(Ok(added), Err);
+    }
+
+    let mut added: Vec<_> =
+        added.into_iter().map(|mut one| (one.transport().profile().name, Some(one))).collect();
+    let mut chosen = Vec::new();
+    for (position, name) in settings.transport.iter().enumerate() {
+        if settings.transport[..position].contains(name) {
+            continue;
+        }
+        if let Some((_, backend)) = added.iter_mut().find(|(known, _)| known == name) {
+            chosen.extend(backend.take());
+        } else if let Some(&BuiltIn { name, start }) = BUILT_IN.iter().find(|b| b.name == name) {
+            chosen.push(start(settings).map_err(|cause| Error::Backend { name, cause })?);
+        } else {
+            let known = added.iter().map(|(name, _)| *name).chain(BUILT_IN.iter().map(|b| b.name));
+            let known = known.collect::<Vec<_>>().join(", ");
+            return Err(Error::UnknownBackend { name: name.clone(), known });
+        }
+    }
+    Ok(chosen)
+}
+
+/// Refuses a profile that the endpoint could not work with.
+fn check(profile: &Profile) -> Result<(), Error> {
+    let in_name = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    let fault = if profile.max_payload < Profile::MIN_PAYLOAD {
+        "its frames hold less than 64 bytes"
+    } else if profile.max_bulk == 0 || profile.fragment == 0 {
+        "its max_bulk or fragment is zero"
+    } else if matches!(profile.name, "" | "id") || !profile.name.bytes().all(in_name) {
+        "its name must be lower-case letters, digits and '-', and not \"id\""
+    } else if !profile.address.bytes().all(|byte| byte.is_ascii_graphic() && byte != b';') {
+        "its address must be printable ASCII with no space or ';'"
+    } else {
+        return Ok(());
+    };
+    Err(Error::Backend { name: profile.name, cause: transport::Error::Failed(fault.to_owned()) })
+}
+
+/// Whether one built-in backend works on this host.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Availability {
+    /// Its name in `WEFT_TRANSPORT`.
+    pub name: &'static str,
+    /// Its limits if it started, and otherwise why it did not.
+    pub profile: Result<Profile, transport::Error>,
+}
+
+/// Starts and stops each built-in backend, to learn which are usable here.
+pub fn available_backends(settings: &Settings) -> Vec<Availability> {
+    let try_one = |built_in: &BuiltIn| Availability {
+        name: built_in.name,
+        profile: (built_in.start)(settings).map(|mut backend| backend.transport().profile()),
+    };
+    BUILT_IN.iter().map(try_one).collect()
+}

@@ -1,0 +1,252 @@
+//! Shares a messenger among threads, and makes it progress while they wait.
+//!
+//! The core is borrowed for one short step at a time, never across a sleep. Of the threads that
+//! have run out of patience, one watches the backends' descriptors and the rest park.
+
+use std::os::fd::OwnedFd;
+use std::sync::OnceLock;
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd};
+
+use super::messenger::{Handler, Messenger};
+use super::patience::{self, Patience};
+use crate::support::biased_lock::{BiasedGuard, BiasedLock};
+use crate::transport::Scan;
+
+/// The longest sleep when something has no descriptor to wake it.
+const TIMED_STEP: Duration = Duration::from_millis(1);
+
+/// A messenger and its handler, usable from any thread.
+pub(crate) struct Driver<H> {
+    core: BiasedLock<Core<H>>,
+    /// Made at the first sleep. `None` if the process had no descriptors left.
+    alarm: OnceLock<Option<Alarm>>,
+    spin: Duration,
+}
+
+/// What a [`Driver`] lends for one step.
+pub(crate) struct Core<H> {
+    /// Dropped before the handler, whose buffers a backend may be using until then.
+    pub messenger: Messenger,
+    pub handler: H,
+    watcher: Watcher,
+    parked: Vec<Thread>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Watcher {
+    Nobody,
+    Asleep,
+    Roused,
+}
+
+/// One epoll set of every backend's descriptor, and of an eventfd that other threads ring.
+struct Alarm {
+    epoll: OwnedFd,
+    bell: OwnedFd,
+}
+
+impl<H: Handler> Core<H> {
+    /// Polls the backends once. Returns whether anything happened.
+    #[inline]
+    pub fn progress(&mut self) -> bool {
+        let scan = self.messenger.scan_due();
+        self.messenger.progress(&mut self.handler, scan)
+    }
+}
+
+impl<H: Handler> Driver<H> {
+    pub fn new(messenger: Messenger, handler: H, spin: Duration) -> Self {
+        let core = Core { messenger, handler, watcher: Watcher::Nobody, parked: Vec::new() };
+        Self { core: BiasedLock::new(core), alarm: OnceLock::new(), spin }
+    }
+
+    /// Runs one short step, which must not block, call user code or use this driver.
+    #[inline(always)]
+    pub fn with<R>(&self, step: impl FnOnce(&mut Core<H>) -> R) -> R {
+        let mut core = self.core.lock();
+        let result = step(&mut core);
+        self.changed(&mut core);
+        result
+    }
+
+    /// Asks `ready`, and if it says no, makes progress once and asks again.
+    #[inline]
+    pub fn test<R>(&self, mut ready: impl FnMut(&mut Core<H>) -> Option<R>) -> Option<R> {
+        let mut core = self.core.lock();
+        let mut result = ready(&mut core);
+        if result.is_none() {
+            if !core.progress() {
+                drop(core);
+                patience::after_idle_test();
+                return None;
+            }
+            result = ready(&mut core);
+        }
+        self.changed(&mut core);
+        result
+    }
+
+    /// Makes progress until `ready` gives a result. While it says no, it may change nothing that
+    /// another thread could be waiting for.
+    #[inline(always)]
+    pub fn wait<R>(&self, ready: impl FnMut(&mut Core<H>) -> Option<R>) -> R {
+        self.wait_until(None, ready).expect("a wait with no deadline ends with a result")
+    }
+
+    /// Like [`wait`](Self::wait), but gives up at `deadline`.
+    #[inline(always)]
+    pub fn wait_until<R>(
+        &self,
+        deadline: Option<Instant>,
+        mut ready: impl FnMut(&mut Core<H>) -> Option<R>,
+    ) -> Option<R> {
+        let mut core = self.core.lock();
+        let mut result = ready(&mut core);
+        if result.is_some() {
+            self.changed(&mut core);
+            return result;
+        }
+        let mut scan = core.messenger.scan_due();
+        let mut patience = Patience::new(self.spin);
+        loop {
+            let Core { messenger, handler, .. } = &mut *core;
+            let active = messenger.progress(handler, scan);
+            let contended = BiasedGuard::is_shared(&core);
+            if active || contended {
+                result = ready(&mut core);
+                if active || result.is_some() {
+                    self.changed(&mut core);
+                }
+            }
+            if result.is_some() {
+                return result;
+            }
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                // A parked thread may have to take over the watch.
+                self.changed(&mut core);
+                return None;
+            }
+            drop(core);
+
+            if active {
+                patience = Patience::new(self.spin);
+                scan = Scan::Busy;
+            } else if let Some(next) = patience.pause(contended) {
+                scan = next;
+            } else {
+                result = self.sleep(deadline, &mut ready);
+                if result.is_some() {
+                    return result;
+                }
+                patience = Patience::new(self.spin);
+                scan = Scan::All;
+            }
+            core = self.core.lock();
+        }
+    }
+
+    /// Sleeps until something happens, or the deadline. Returns `ready`'s result if it has one.
+    #[cold]
+    fn sleep<R>(
+        &self,
+        deadline: Option<Instant>,
+        ready: &mut dyn FnMut(&mut Core<H>) -> Option<R>,
+    ) -> Option<R> {
+        let alarm = self.alarm.get_or_init(|| Alarm::new().ok()).as_ref();
+        loop {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let mut core = self.core.lock();
+            let watching = core.watcher == Watcher::Nobody;
+            let timeout = if watching { Self::arm(&mut core, alarm) } else { None };
+            let Core { messenger, handler, .. } = &mut *core;
+            let active = watching && messenger.progress(handler, Scan::All);
+            let result = ready(&mut core);
+            if active || result.is_some() || left == Some(Duration::ZERO) {
+                self.changed(&mut core);
+                return result;
+            }
+            if !watching {
+                let me = thread::current();
+                core.parked.retain(|thread| thread.id() != me.id());
+                core.parked.push(me);
+                drop(core);
+                left.map_or_else(thread::park, thread::park_timeout);
+                return None;
+            }
+
+            core.watcher = Watcher::Asleep;
+            drop(core);
+            let timeout = timeout.into_iter().chain(left).min();
+            match alarm {
+                Some(alarm) => alarm.sleep(timeout),
+                None => thread::sleep(timeout.unwrap_or(TIMED_STEP)),
+            }
+            if std::mem::replace(&mut self.core.lock().watcher, Watcher::Nobody) == Watcher::Roused
+            {
+                return None;
+            }
+        }
+    }
+
+    /// Readies the backends for a sleep, and says how long it may last.
+    fn arm(core: &mut Core<H>, alarm: Option<&Alarm>) -> Option<Duration> {
+        let mut limit = None;
+        core.messenger.prepare_to_sleep(|sleep| {
+            let watched = sleep.descriptor.zip(alarm).is_some_and(|(fd, alarm)| alarm.watch(fd));
+            let step = (!watched).then_some(TIMED_STEP);
+            limit = [limit, sleep.timeout, step].into_iter().flatten().min();
+        });
+        limit
+    }
+
+    /// Lets sleeping threads look again, since what they wait for may have happened.
+    #[inline(always)]
+    fn changed(&self, core: &mut BiasedGuard<'_, Core<H>>) {
+        if BiasedGuard::is_shared(core) {
+            self.rouse(core);
+        }
+    }
+
+    #[inline(never)]
+    fn rouse(&self, core: &mut Core<H>) {
+        if core.watcher == Watcher::Asleep {
+            core.watcher = Watcher::Roused;
+            if let Some(Some(alarm)) = self.alarm.get() {
+                alarm.ring();
+            }
+        }
+        core.parked.drain(..).for_each(|thread| thread.unpark());
+    }
+}
+
+impl Alarm {
+    fn new() -> rustix::io::Result<Self> {
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        epoll::add(&epoll, &bell, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
+        Ok(Self { epoll, bell })
+    }
+
+    /// Returns whether `descriptor` is in the set.
+    fn watch(&self, descriptor: std::os::fd::BorrowedFd<'_>) -> bool {
+        let data = epoll::EventData::new_u64(0);
+        let added = epoll::add(&self.epoll, descriptor, data, epoll::EventFlags::IN);
+        matches!(added, Ok(()) | Err(rustix::io::Errno::EXIST))
+    }
+
+    fn ring(&self) {
+        // It fails only if the count is at its maximum, and then the sleeper is awake.
+        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+    }
+
+    fn sleep(&self, timeout: Option<Duration>) {
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        // A signal or a spurious wake-up only makes the caller look again.
+        let _ =
+            rustix::event::poll(&mut [PollFd::new(&self.epoll, PollFlags::IN)], timeout.as_ref());
+        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+    }
+}

@@ -1,0 +1,180 @@
+//! Flow control: bounds the memory that a receiver holds for messages nobody has asked for yet.
+//!
+//! A sender pays for each eager message from its credit, and is repaid once the receiver lets go
+//! of the message. A sender that runs out asks for more, and is always answered: its window grows
+//! while the receiver's budget lasts. Only after a refusal do its messages become offers, which
+//! cost nothing, so a program that counts on buffering gets it for as long as there is memory.
+
+/// The largest eager message on any backend.
+pub const MAX_EAGER: usize = 64 << 10;
+/// Covers the receiver's queue entry and its indexes.
+const OVERHEAD: u64 = 256;
+/// What every peer may send before it has heard anything.
+const FIRST_WINDOW: u64 = 128 << 10;
+const MAX_REPAYMENT: u64 = 256 << 10;
+
+#[inline]
+pub fn cost(len: usize) -> u64 {
+    len as u64 + OVERHEAD
+}
+
+/// What this side may still send to one peer.
+pub struct Wallet {
+    credit: u64,
+    plea: Plea,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Plea {
+    NotMade,
+    Pending,
+    Refused,
+}
+
+impl Wallet {
+    pub fn new() -> Self {
+        Self { credit: FIRST_WINDOW, plea: Plea::NotMade }
+    }
+
+    #[inline]
+    pub fn covers(&self, len: usize) -> bool {
+        self.credit >= cost(len)
+    }
+
+    #[inline]
+    pub fn spend(&mut self, len: usize) {
+        self.credit -= cost(len);
+    }
+
+    /// Says how things stood. After `NotMade`, the caller must ask for credit.
+    pub fn plead(&mut self) -> Plea {
+        let before = self.plea;
+        if before == Plea::NotMade {
+            self.plea = Plea::Pending;
+        }
+        before
+    }
+
+    pub fn receive(&mut self, bytes: u64, answer: bool) {
+        self.credit = self.credit.saturating_add(bytes);
+        if answer && !self.covers(MAX_EAGER) {
+            self.plea = Plea::Refused;
+        } else if answer || self.plea == Plea::Refused {
+            self.plea = Plea::NotMade;
+        }
+    }
+}
+
+/// The memory that no peer's window has claimed.
+pub struct Budget {
+    total: u64,
+    free: u64,
+}
+
+impl Budget {
+    pub fn new(total: u64) -> Self {
+        Self { total, free: total }
+    }
+}
+
+/// What one peer may still send to this side.
+pub struct Account {
+    window: u64,
+    /// The peer's credit, plus the cost of what is on its way here.
+    granted: u64,
+    /// The cost of messages that are gone, not yet repaid.
+    owed: u64,
+}
+
+impl Account {
+    pub fn new() -> Self {
+        Self { window: FIRST_WINDOW, granted: FIRST_WINDOW, owed: 0 }
+    }
+
+    /// Charges for an arrival. False if the peer had no credit for it.
+    #[inline]
+    pub fn charge(&mut self, len: usize) -> bool {
+        self.granted.checked_sub(cost(len)).map(|left| self.granted = left).is_some()
+    }
+
+    /// Notes that a message is gone. True once a repayment is worth a frame.
+    #[inline]
+    pub fn release(&mut self, len: usize) -> bool {
+        self.owed += cost(len);
+        self.is_due()
+    }
+
+    #[inline]
+    pub fn is_due(&self) -> bool {
+        self.owed >= (self.window / 4).min(MAX_REPAYMENT)
+    }
+
+    /// The credit to send back. When the budget is low, half of it goes there instead.
+    pub fn repay(&mut self, budget: &mut Budget) -> u64 {
+        let mut bytes = std::mem::take(&mut self.owed);
+        if budget.free < budget.total / 2 {
+            let reclaimed = (bytes / 2).min(self.window - FIRST_WINDOW);
+            self.window -= reclaimed;
+            budget.free += reclaimed;
+            bytes -= reclaimed;
+        }
+        self.granted += bytes;
+        bytes
+    }
+
+    /// The credit for a peer that has run out: all it is owed, and up to its window again.
+    pub fn answer(&mut self, budget: &mut Budget) -> u64 {
+        let growth = self.window.min(budget.free);
+        budget.free -= growth;
+        self.window += growth;
+        let bytes = std::mem::take(&mut self.owed) + growth;
+        self.granted += bytes;
+        bytes
+    }
+
+    pub fn close(self, budget: &mut Budget) {
+        budget.free += self.window - FIRST_WINDOW;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Sends 1 KiB messages that are never received, until refused. Returns how many went.
+    fn flood(wallet: &mut Wallet, account: &mut Account, budget: &mut Budget) -> u64 {
+        for sent in 0.. {
+            while !wallet.covers(1024) {
+                match wallet.plead() {
+                    Plea::Refused => return sent,
+                    _ => wallet.receive(account.answer(budget), true),
+                }
+            }
+            wallet.spend(1024);
+            assert!(account.charge(1024));
+        }
+        unreachable!()
+    }
+
+    #[test]
+    fn a_flood_gets_the_whole_budget_and_no_more() {
+        let (mut wallet, mut account) = (Wallet::new(), Account::new());
+        let mut budget = Budget::new(8 << 20);
+        let sent = flood(&mut wallet, &mut account, &mut budget);
+        assert_eq!(sent, ((8 << 20) + FIRST_WINDOW) / cost(1024));
+        assert!(!account.charge(1024));
+
+        let latecomer = flood(&mut Wallet::new(), &mut Account::new(), &mut budget);
+        assert_eq!(latecomer, FIRST_WINDOW / cost(1024));
+
+        for _ in 0..sent {
+            if account.release(1024) {
+                wallet.receive(account.repay(&mut budget), false);
+            }
+        }
+        assert!(wallet.covers(MAX_EAGER));
+        assert!(budget.free >= 3 << 20, "a drained window goes back to the budget");
+        account.close(&mut budget);
+        assert_eq!(budget.free, budget.total);
+    }
+}

@@ -1,0 +1,102 @@
+//! An endpoint's backends, and putting one frame on one of their links.
+
+use super::credit::MAX_EAGER;
+use crate::endpoint::backend::Backend;
+use crate::endpoint::loopback::Loopback;
+use crate::transport::{Bulk, Departure, Header, LinkId, Profile, Transport, Urgency};
+
+/// One link of one backend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub backend: u32,
+    pub link: LinkId,
+}
+
+pub struct Backends {
+    /// In order of preference. The loopback follows, from the first send to self.
+    pub slots: Vec<Slot>,
+    remote: usize,
+}
+
+pub struct Slot {
+    pub backend: Backend,
+    /// With its limits lowered to what one frame can hold.
+    pub profile: Profile,
+}
+
+impl Slot {
+    fn new(mut backend: Backend) -> Self {
+        let mut profile = backend.transport().profile();
+        let frame = profile.max_payload.bytes().min(1 << 30);
+        profile.eager_limit = profile.eager_limit.min(frame).min(MAX_EAGER);
+        // Whole dwords, so that only a message's last frame is padded.
+        profile.fragment = (profile.fragment.min(frame) & !3).max(4);
+        Self { backend, profile }
+    }
+}
+
+impl Backends {
+    pub fn new(backends: Vec<Backend>) -> Self {
+        Self { remote: backends.len(), slots: backends.into_iter().map(Slot::new).collect() }
+    }
+
+    /// The backends that reach other endpoints.
+    pub fn remote_mut(&mut self) -> &mut [Slot] {
+        &mut self.slots[..self.remote]
+    }
+
+    pub fn addresses(&self) -> Vec<(String, String)> {
+        let address = |slot: &Slot| (slot.profile.name.to_owned(), slot.profile.address.clone());
+        self.slots[..self.remote].iter().map(address).collect()
+    }
+
+    pub fn loopback(&mut self) -> Route {
+        if self.slots.len() == self.remote {
+            self.slots.push(Slot::new(Backend::Bulk(Box::new(Loopback::default()))));
+        }
+        Route { backend: self.remote as u32, link: LinkId(0) }
+    }
+
+    pub fn profile(&self, route: Route) -> &Profile {
+        &self.slots[route.backend as usize].profile
+    }
+
+    pub fn bulk(&mut self, route: Route) -> Option<&mut dyn Bulk> {
+        self.slots[route.backend as usize].backend.bulk()
+    }
+
+    pub fn disconnect(&mut self, route: Route) {
+        self.slots[route.backend as usize].backend.transport().disconnect(route.link);
+    }
+
+    /// Sends a frame whose `header.len` bytes `fill` writes. `None` if the link is full.
+    #[inline(always)]
+    pub fn put(
+        &mut self,
+        route: Route,
+        header: &Header,
+        urgency: Urgency,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Option<Departure> {
+        match &mut self.slots[route.backend as usize].backend {
+            Backend::Shm(shm) => put(shm.as_mut(), route.link, header, urgency, fill),
+            other => put(other.transport(), route.link, header, urgency, fill),
+        }
+    }
+}
+
+#[inline(always)]
+fn put<T: Transport + ?Sized>(
+    transport: &mut T,
+    link: LinkId,
+    header: &Header,
+    urgency: Urgency,
+    fill: impl FnOnce(&mut [u8]),
+) -> Option<Departure> {
+    let buffer = transport.lend(link, header.payload())?;
+    if let Some(last_dword) = buffer.last_chunk_mut::<4>() {
+        *last_dword = [0; 4];
+    }
+    fill(&mut buffer[..header.len as usize]);
+    Some(transport.commit(link, header, urgency))
+}

@@ -1,0 +1,206 @@
+//! The receiving side of an offered message.
+
+use zerocopy::IntoBytes;
+
+use super::links::Route;
+use super::peer::Peer;
+use super::wire::{Control, Opening};
+use super::{Handler, Messenger, Token};
+use crate::datatype::Sink;
+use crate::endpoint::Error;
+use crate::support::table::Key;
+use crate::transport::{BulkKey, Read, Region};
+
+/// A message that waits at its sender. Its send stays pending until it is accepted or declined.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub(super) peer: Peer,
+    pub(super) route: Route,
+    pub(super) send: u64,
+    pub(super) len: u64,
+    pub(super) opening: Opening,
+}
+
+impl Offer {
+    pub fn peer(&self) -> Peer {
+        self.peer
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+}
+
+pub struct Incoming {
+    peer: Peer,
+    /// The link that the offer came on, where its pieces are exposed.
+    route: Route,
+    send: u64,
+    token: Token,
+    sink: Sink,
+    /// How much of the message fits the sink.
+    wanted: u64,
+    missing: u64,
+    reads: u32,
+}
+
+/// A bulk read in flight.
+pub struct Reading {
+    receive: Key,
+    peer: Peer,
+    route: Route,
+    offset: u64,
+    len: u64,
+}
+
+impl Incoming {
+    fn expects(&self, peer: Peer, offset: u64, len: u64) -> bool {
+        self.peer == peer && len <= self.missing && offset <= self.wanted - len
+    }
+
+    /// Takes a fragment and says whether it was the last. `None` if it does not belong here.
+    pub fn fill(&mut self, peer: Peer, offset: u64, bytes: &[u8]) -> Option<bool> {
+        self.expects(peer, offset, bytes.len() as u64).then(|| {
+            self.sink.write(offset, bytes);
+            self.missing -= bytes.len() as u64;
+            self.missing == 0
+        })
+    }
+}
+
+impl Messenger {
+    /// Receives as much of an offer as fits `sink`. [`Handler::received`] may be called at once.
+    pub fn accept(&mut self, handler: &mut impl Handler, offer: &Offer, sink: Sink, token: Token) {
+        let &Offer { peer, route, send, len, opening } = offer;
+        let wanted = len.min(sink.len());
+        if let Opening::Inline(words) = opening {
+            sink.write(0, &words.as_bytes()[..wanted as usize]);
+        }
+        if wanted == 0 || matches!(opening, Opening::Inline(_)) {
+            self.decline(offer);
+            return handler.received(token, Ok(()));
+        }
+        let Some(state) = self.roster.peers.get(peer.0) else {
+            return handler.received(token, Err(Error::Left(peer)));
+        };
+        let readable = state.readable && sink.contiguous().is_some();
+        let incoming =
+            Incoming { peer, route, send, token, sink, wanted, missing: wanted, reads: 0 };
+        let key = self.receives.insert(incoming);
+
+        if wanted < len {
+            self.control(peer, Control::Taken { send, offset: wanted, len: len - wanted });
+        }
+        let mut start = 0;
+        if let (Opening::Exposed { len, key: region }, true) = (opening, readable) {
+            start = len.min(wanted);
+            self.read(key, 0, start, region);
+        }
+        if start < wanted {
+            let (receive, exposed) = (key.to_bits(), start > 0);
+            self.control(peer, Control::Want { send, receive, start, end: wanted, exposed });
+        }
+    }
+
+    /// Lets the send behind an offer complete, without moving its message.
+    pub fn decline(&mut self, offer: &Offer) {
+        self.control(offer.peer, Control::Taken { send: offer.send, offset: 0, len: offer.len });
+    }
+
+    pub(super) fn piece(
+        &mut self,
+        peer: Peer,
+        id: u64,
+        offset: u64,
+        len: u64,
+        key: BulkKey,
+    ) -> Option<()> {
+        let receive = Key::from_bits(id)?;
+        self.receives
+            .get(receive)?
+            .expects(peer, offset, len)
+            .then(|| self.read(receive, offset, len, key))
+    }
+
+    /// Fills a range that lies within the sink: by a bulk read, or else by asking for fragments.
+    #[allow(unsafe_code)]
+    fn read(&mut self, receive: Key, offset: u64, len: u64, key: BulkKey) {
+        let Some(incoming) = self.receives.get_mut(receive) else { return };
+        let (peer, route) = (incoming.peer, incoming.route);
+        let id = self.reads.insert(Reading { receive, peer, route, offset, len });
+        incoming.reads += 1;
+        let fits = len <= self.backends.profile(route).max_bulk as u64;
+        let started = incoming.sink.contiguous().zip(self.backends.bulk(route)).is_some_and(
+            |(start, bulk)| {
+                let destination = Region {
+                    address: start.expose_provenance() + offset as usize,
+                    len: len as usize,
+                };
+                // SAFETY: the sink stays valid until the handler hears that the receive has ended,
+                // which waits for every read or for the link to be disconnected.
+                fits && unsafe {
+                    bulk.read(route.link, Read { id: id.to_bits(), key, destination })
+                }
+                .is_ok()
+            },
+        );
+        if !started {
+            self.end_read(id, false);
+        }
+    }
+
+    pub(super) fn read_done(
+        &mut self,
+        handler: &mut impl Handler,
+        route: Route,
+        id: u64,
+        succeeded: bool,
+    ) {
+        let id =
+            Key::from_bits(id).filter(|&id| self.reads.get(id).is_some_and(|r| r.route == route));
+        if let Some(receive) = id.and_then(|id| self.end_read(id, succeeded)) {
+            self.finish_if_full(handler, receive);
+        }
+    }
+
+    fn end_read(&mut self, id: Key, succeeded: bool) -> Option<Key> {
+        let Reading { receive, peer, offset, len, .. } = self.reads.remove(id)?;
+        let incoming = self.receives.get_mut(receive)?;
+        incoming.reads -= 1;
+        let send = incoming.send;
+        if succeeded {
+            incoming.missing = incoming.missing.saturating_sub(len);
+            self.control(peer, Control::Taken { send, offset, len });
+        } else {
+            self.roster.peers.get_mut(peer.0)?.readable = false;
+            let (start, end) = (offset, offset + len);
+            self.control(
+                peer,
+                Control::Want { send, receive: receive.to_bits(), start, end, exposed: false },
+            );
+        }
+        Some(receive)
+    }
+
+    pub(super) fn finish_if_full(&mut self, handler: &mut impl Handler, receive: Key) {
+        if self
+            .receives
+            .get(receive)
+            .is_some_and(|incoming| incoming.missing == 0 && incoming.reads == 0)
+            && let Some(incoming) = self.receives.remove(receive)
+        {
+            handler.received(incoming.token, Ok(()));
+        }
+    }
+
+    pub(super) fn fail_receives(&mut self, handler: &mut impl Handler, peer: Peer, cause: &Error) {
+        for id in self.reads.keys_where(|reading| reading.peer == peer) {
+            self.reads.remove(id);
+        }
+        for receive in self.receives.keys_where(|incoming| incoming.peer == peer) {
+            if let Some(incoming) = self.receives.remove(receive) {
+                handler.received(incoming.token, Err(cause.clone()));
+            }
+        }
+    }
+}

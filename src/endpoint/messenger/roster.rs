@@ -1,0 +1,249 @@
+//! Peers coming and going, and which link belongs to whom.
+//!
+//! Each side sends on the first link that it has to a peer and receives on any, so two endpoints
+//! that call each other at once need no tie-break.
+
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use super::links::Route;
+use super::peer::{Peer, PeerState};
+use super::wire::{Control, WIRE_VERSION};
+use super::{Handler, Messenger};
+use crate::endpoint::{Address, Error};
+use crate::support::table::Table;
+use crate::transport;
+
+/// How long a peer's other link may stay open after one has closed.
+const SECOND_LINK_GRACE: Duration = Duration::from_secs(1);
+
+pub struct Roster {
+    pub own_id: u64,
+    pub peers: Table<PeerState>,
+    by_id: FxHashMap<u64, Peer>,
+    /// By backend, then by link id.
+    links: Vec<Vec<Option<Link>>>,
+    dying: Vec<Dying>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub peer: Peer,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    AwaitingHello,
+    Open,
+    /// Closed, or no longer listened to.
+    Ended,
+}
+
+/// A peer with a closed link, whose last frames may still be on another.
+struct Dying {
+    peer: Peer,
+    cause: transport::Error,
+    since: Instant,
+    /// Its count of frames at the last full scan.
+    frames_received: Option<u64>,
+}
+
+/// What a hello made of its link.
+pub enum Greeting {
+    Expected,
+    Newcomer(Peer),
+    /// The link belongs to a known peer. This is the stand-in that it had until now.
+    Merged(Peer),
+}
+
+impl Roster {
+    pub fn new(own_id: u64) -> Self {
+        let (peers, by_id) = (Table::default(), FxHashMap::default());
+        Self { own_id, peers, by_id, links: Vec::new(), dying: Vec::new() }
+    }
+
+    #[inline]
+    pub fn link(&mut self, route: Route) -> Option<&mut Link> {
+        self.links.get_mut(route.backend as usize)?.get_mut(route.link.0 as usize)?.as_mut()
+    }
+
+    #[inline]
+    pub fn has_dying(&self) -> bool {
+        !self.dying.is_empty()
+    }
+
+    /// Makes a peer for a new link.
+    pub fn add(&mut self, route: Route) -> Peer {
+        let peer = Peer(self.peers.insert(PeerState::new(route)));
+        *self.place(route) = Some(Link { peer, stage: Stage::AwaitingHello });
+        peer
+    }
+
+    fn place(&mut self, route: Route) -> &mut Option<Link> {
+        let (backend, link) = (route.backend as usize, route.link.0 as usize);
+        if self.links.len() <= backend {
+            self.links.resize(backend + 1, Vec::new());
+        }
+        let links = &mut self.links[backend];
+        if links.len() <= link {
+            links.resize(link + 1, None);
+        }
+        &mut links[link]
+    }
+
+    /// Checks the first frame of `peer`'s link. On failure, says what is wrong with it.
+    pub fn greet(&mut self, route: Route, peer: Peer, hello: Control) -> Result<Greeting, String> {
+        let Control::Hello { from, to, wire } = hello else {
+            return Err("it did not open with a greeting".to_owned());
+        };
+        if wire != WIRE_VERSION {
+            return Err(format!(
+                "it speaks wire version {wire} and this build speaks {WIRE_VERSION}; \
+                 use the same release of Weft on both sides"
+            ));
+        }
+        let state = self.peers.get_mut(peer.0).ok_or("it has left")?;
+        if (to != 0 && to != self.own_id) || state.id.is_some_and(|id| id != from) {
+            return Err("the address now belongs to another endpoint".to_owned());
+        }
+        let mut link = Link { peer, stage: Stage::Open };
+        let greeting = if state.known {
+            Greeting::Expected
+        } else if let Some(&known) = self.by_id.get(&from).filter(|_| to != 0) {
+            state.links.clear();
+            link.peer = known;
+            self.peers.get_mut(known.0).ok_or("it has left")?.links.push(route);
+            Greeting::Merged(peer)
+        } else {
+            state.known = true;
+            if to != 0 {
+                state.id = Some(from);
+                self.by_id.insert(from, peer);
+            }
+            Greeting::Newcomer(peer)
+        };
+        *self.place(route) = Some(link);
+        Ok(greeting)
+    }
+
+    pub fn link_closed(&mut self, route: Route, cause: transport::Error) {
+        let Some(link) = self.link(route) else { return };
+        link.stage = Stage::Ended;
+        let peer = link.peer;
+        if !self.dying.iter().any(|dying| dying.peer == peer) {
+            self.dying.push(Dying { peer, cause, since: Instant::now(), frames_received: None });
+        }
+    }
+
+    /// After a full scan: whether nothing more can come from a dying peer.
+    fn is_dead(&mut self, dying: &mut Dying) -> bool {
+        let Some(state) = self.peers.get(dying.peer.0) else { return true };
+        let (frames, links) = (state.frames_received, state.links.clone());
+        let silent = dying.frames_received.replace(frames) == Some(frames);
+        let ended = |route| self.link(route).is_none_or(|link| link.stage == Stage::Ended);
+        silent && (links.into_iter().all(ended) || dying.since.elapsed() > SECOND_LINK_GRACE)
+    }
+}
+
+impl Messenger {
+    /// The peer at `address`, which may be this endpoint's own. It can be sent to at once.
+    pub fn connect(&mut self, address: &Address) -> Result<Peer, Error> {
+        if let Some(&peer) = address.id.and_then(|id| self.roster.by_id.get(&id)) {
+            return Ok(peer);
+        }
+        let route = if address.id == Some(self.roster.own_id) {
+            self.backends.loopback()
+        } else {
+            self.dial(address)?
+        };
+        let peer = self.roster.add(route);
+        if let Some(state) = self.roster.peers.get_mut(peer.0) {
+            (state.id, state.known) = (address.id, true);
+        }
+        self.roster.by_id.extend(address.id.map(|id| (id, peer)));
+        self.say_hello(peer, address.id);
+        Ok(peer)
+    }
+
+    fn dial(&mut self, address: &Address) -> Result<Route, Error> {
+        let mut reasons = Vec::new();
+        for (backend, slot) in (0..).zip(self.backends.remote_mut()) {
+            let name = slot.profile.name;
+            match address.route(name).map(|route| slot.backend.transport().connect(route)) {
+                Some(Ok(link)) => return Ok(Route { backend, link }),
+                Some(Err(transport::Error::Unreachable(why))) => {
+                    reasons.push(format!("{name}: {why}"))
+                }
+                Some(Err(error)) => return Err(Error::Unreachable(format!("{name}: {error}"))),
+                None => reasons.push(format!("{name}: the peer does not use it")),
+            }
+        }
+        Err(Error::Unreachable(reasons.join("; ")))
+    }
+
+    pub(super) fn say_hello(&mut self, peer: Peer, to: Option<u64>) {
+        let Some(state) = self.roster.peers.get_mut(peer.0) else { return };
+        state.eager_limit = self.backends.profile(state.route).eager_limit as u64;
+        let from = self.roster.own_id;
+        self.control(peer, Control::Hello { from, to: to.unwrap_or(0), wire: WIRE_VERSION });
+    }
+
+    /// The peers that the handler has heard of and that have not left.
+    pub fn peers(&self) -> Vec<Peer> {
+        self.roster.peers.keys_where(|state| state.known).into_iter().map(Peer).collect()
+    }
+
+    /// Tells a peer that the coming close is on purpose.
+    pub fn say_goodbye(&mut self, peer: Peer) {
+        self.control(peer, Control::Goodbye);
+    }
+
+    /// Whether every frame for `peer` has left. Offers that it has not matched do not count.
+    pub fn is_flushed(&self, peer: Peer) -> bool {
+        self.roster.peers.get(peer.0).is_none_or(|s| !s.has_queued() && s.held.is_empty())
+    }
+
+    /// Closes the links to a peer at once, and fails what is pending with it.
+    pub fn disconnect(&mut self, handler: &mut impl Handler, peer: Peer) {
+        self.remove(handler, peer, Error::Left(peer));
+    }
+
+    pub(super) fn bury_dead(&mut self, handler: &mut impl Handler) -> bool {
+        let mut buried = false;
+        for mut dying in std::mem::take(&mut self.roster.dying) {
+            if !self.roster.is_dead(&mut dying) {
+                self.roster.dying.push(dying);
+                continue;
+            }
+            let Dying { peer, cause, .. } = dying;
+            let polite = self.roster.peers.get(peer.0).is_some_and(|state| state.said_goodbye);
+            self.remove(
+                handler,
+                peer,
+                if polite { Error::Left(peer) } else { Error::Lost { peer, cause } },
+            );
+            buried = true;
+        }
+        buried
+    }
+
+    pub(super) fn remove(&mut self, handler: &mut impl Handler, peer: Peer, cause: Error) {
+        let Some(state) = self.roster.peers.remove(peer.0) else { return };
+        // The links go first: only then is nobody using the buffers that are given back below.
+        for &route in &state.links {
+            self.backends.disconnect(route);
+            *self.roster.place(route) = None;
+        }
+        if let Some(id) = state.id {
+            self.roster.by_id.remove(&id);
+        }
+        state.account.close(&mut self.budget);
+        if state.known {
+            self.fail_sends(handler, peer, &cause);
+            self.fail_receives(handler, peer, &cause);
+            handler.left(peer, cause);
+        }
+    }
+}

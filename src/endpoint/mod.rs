@@ -1,0 +1,17 @@
+//! Messages of any size between processes, with no MPI and no launcher.
+
+mod address;
+mod backend;
+mod builder;
+pub(crate) mod driver;
+mod error;
+#[allow(unsafe_code)]
+mod loopback;
+pub(crate) mod messenger;
+mod patience;
+
+pub use address::Address;
+pub use backend::{Availability, available_backends};
+pub use builder::Builder;
+pub use error::Error;
+pub use messenger::Peer;
