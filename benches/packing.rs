@@ -11,11 +11,8 @@ const DOUBLES: u64 = 32 << 10;
 
 /// Each shape with its count.
 fn shapes() -> Result<Vec<(&'static str, Datatype, u64)>, Error> {
-    let (double, int, byte) = (
-        Primitive::Double.datatype(),
-        Primitive::Int.datatype(),
-        Primitive::Byte.datatype(),
-    );
+    let (double, int, byte) =
+        (Primitive::Double.datatype(), Primitive::Int.datatype(), Primitive::Byte.datatype());
     let scramble = |i: u64| u64::from(i.wrapping_mul(0x9E37_79B9_7F4A_7C15).count_ones() % 3);
     let starts: Vec<i64> = (0..DOUBLES).map(|i| (4 * i + scramble(i)) as i64).collect();
     let lengths: Vec<u64> = (0..DOUBLES).map(|i| 1 + scramble(i + DOUBLES)).collect();
@@ -33,32 +30,12 @@ fn shapes() -> Result<Vec<(&'static str, Datatype, u64)>, Error> {
     let column = Datatype::resized(0, 8, &Datatype::vector(512, 1, 512, double)?)?;
     Ok(vec![
         ("contiguous", double.clone(), DOUBLES),
-        (
-            "one-double-in-4",
-            Datatype::vector(DOUBLES, 1, 4, double)?,
-            1,
-        ),
-        (
-            "one-double-in-4-large",
-            Datatype::vector(64 * DOUBLES, 1, 4, double)?,
-            1,
-        ),
-        (
-            "one-double-in-128",
-            Datatype::vector(DOUBLES, 1, 128, double)?,
-            1,
-        ),
+        ("one-double-in-4", Datatype::vector(DOUBLES, 1, 4, double)?, 1),
+        ("one-double-in-4-large", Datatype::vector(64 * DOUBLES, 1, 4, double)?, 1),
+        ("one-double-in-128", Datatype::vector(DOUBLES, 1, 128, double)?, 1),
         ("one-int-in-2", Datatype::vector(2 * DOUBLES, 1, 2, int)?, 1),
-        (
-            "one-byte-in-3",
-            Datatype::vector(8 * DOUBLES, 1, 3, byte)?,
-            1,
-        ),
-        (
-            "indexed-doubles",
-            Datatype::indexed_block(1, &starts, double)?,
-            1,
-        ),
+        ("one-byte-in-3", Datatype::vector(8 * DOUBLES, 1, 3, byte)?, 1),
+        ("indexed-doubles", Datatype::indexed_block(1, &starts, double)?, 1),
         ("ragged-ints", Datatype::indexed(&lengths, &spread, int)?, 1),
         ("structs", particle, DOUBLES / 4),
         ("halo", Datatype::subarray(&halo, Order::C, double)?, 1),
@@ -74,11 +51,7 @@ fn packing(criterion: &mut Criterion) {
         let sink =
             unsafe { Sink::typed(memory.as_mut_ptr(), count, &datatype) }.expect("the span fits");
         let (source, len) = (sink.as_source(), sink.len() as usize);
-        let pieces = || {
-            (0..len)
-                .step_by(PIECE)
-                .map(|at| (at as u64, PIECE.min(len - at)))
-        };
+        let pieces = || (0..len).step_by(PIECE).map(|at| (at as u64, PIECE.min(len - at)));
         let mut piece = vec![2; PIECE];
         let mut group = criterion.benchmark_group(name);
         group.throughput(Throughput::Bytes(sink.len()));
@@ -99,10 +72,7 @@ fn small(criterion: &mut Criterion) {
     let double = Primitive::Double.datatype();
     let strided = Datatype::vector(4, 1, 2, double).expect("the shape is valid");
     let (memory, mut packed) = ([1_u8; 64], [0; 32]);
-    for (name, datatype) in [
-        ("small/one-double", double),
-        ("small/four-strided", &strided),
-    ] {
+    for (name, datatype) in [("small/one-double", double), ("small/four-strided", &strided)] {
         criterion.bench_function(name, |bencher| {
             bencher.iter(|| {
                 // SAFETY: one item of either type lies within `memory`.

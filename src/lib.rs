@@ -3,3 +3,11 @@
 
 pub mod boot;
 pub mod datatype;
+pub mod endpoint;
+pub mod mpi;
+mod settings;
+mod shm;
+mod support;
+pub mod transport;
+
+pub use settings::{Setting, SettingError, Settings, parse_size};

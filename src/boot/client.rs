@@ -42,9 +42,7 @@ impl Client {
             exchanges: 0,
             finalized: false,
         };
-        let init = Message::new("init")
-            .with("pmi_version", 1)
-            .with("pmi_subversion", 1);
+        let init = Message::new("init").with("pmi_version", 1).with("pmi_subversion", 1);
         client.ask(&init, "response_to_init")?;
         client.store = client.ask_for(&Message::new("get_my_kvsname"), "my_kvsname", "kvsname")?;
         // Slurm answers -1.
@@ -55,9 +53,7 @@ impl Client {
 
     fn about_piece(&self, command: &str, rank: u32, piece: usize) -> Message {
         let key = format!("weft-{}-{rank}-{piece}", self.exchanges);
-        Message::new(command)
-            .with("kvsname", &self.store)
-            .with("key", key)
+        Message::new(command).with("kvsname", &self.store).with("key", key)
     }
 
     fn ask_for(&mut self, request: &Message, answer: &str, field: &str) -> Result<String, Error> {

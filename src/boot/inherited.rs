@@ -119,9 +119,7 @@ fn was_started_by_a_rank(number: RawFd) -> bool {
                 .is_some_and(|flags| flags & libc::O_CLOEXEC != 0)
     };
     let parent = getppid().map(|pid| pid.as_raw_pid().to_string());
-    std::iter::successors(parent, |pid| {
-        proc_field(format!("/proc/{pid}/status"), "PPid:")
-    })
-    .take_while(has_variable)
-    .any(has_joined)
+    std::iter::successors(parent, |pid| proc_field(format!("/proc/{pid}/status"), "PPid:"))
+        .take_while(has_variable)
+        .any(has_joined)
 }

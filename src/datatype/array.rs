@@ -96,15 +96,11 @@ impl Datatype {
 
 fn check<D>(what: &str, dimensions: &[D], fault: fn(&D) -> Option<String>) -> Result<(), Error> {
     if dimensions.is_empty() {
-        return Err(Error::Argument(format!(
-            "a {what} needs at least one dimension"
-        )));
+        return Err(Error::Argument(format!("a {what} needs at least one dimension")));
     }
     for (index, dimension) in dimensions.iter().enumerate() {
         if let Some(fault) = fault(dimension) {
-            return Err(Error::Argument(format!(
-                "dimension {index} of the {what} {fault}"
-            )));
+            return Err(Error::Argument(format!("dimension {index} of the {what} {fault}")));
         }
     }
     Ok(())
@@ -112,11 +108,7 @@ fn check<D>(what: &str, dimensions: &[D], fault: fn(&D) -> Option<String>) -> Re
 
 impl SubarrayDimension {
     fn fault(&self) -> Option<String> {
-        let Self {
-            size,
-            subsize,
-            start,
-        } = *self;
+        let Self { size, subsize, start } = *self;
         (subsize > size || start > size - subsize).then(|| {
             format!("takes {subsize} items from index {start}, but the array has only {size}")
         })
@@ -125,9 +117,7 @@ impl SubarrayDimension {
 
 impl DarrayDimension {
     fn fault(&self) -> Option<String> {
-        let Self {
-            size, processes, ..
-        } = *self;
+        let Self { size, processes, .. } = *self;
         if processes == 0 {
             return Some("has no processes; it needs at least one".into());
         }
@@ -142,9 +132,7 @@ impl DarrayDimension {
 
     fn block_length(&self) -> u64 {
         match self.distribution {
-            Distribution::Block => self
-                .block
-                .unwrap_or(self.size.div_ceil(self.processes).max(1)),
+            Distribution::Block => self.block.unwrap_or(self.size.div_ceil(self.processes).max(1)),
             Distribution::Cyclic => self.block.unwrap_or(1),
             Distribution::None => self.size.max(1),
         }
@@ -213,20 +201,9 @@ fn select<L: Layout>(mut selections: Vec<Selection>, order: Order, inner: &Datat
         selections.reverse();
     }
     let (mut layout, mut stride) = (L::inner(inner), inner.extent());
-    for Selection {
-        size,
-        start,
-        length,
-        period,
-        blocks,
-        tail,
-    } in selections
-    {
+    for Selection { size, start, length, period, blocks, tail } in selections {
         let bytes = move |index: u64| i64::try_from(index).ok()?.checked_mul(stride);
-        let whole = layout
-            .clone()
-            .repeat(length, stride)?
-            .repeat(blocks, bytes(period)?)?;
+        let whole = layout.clone().repeat(length, stride)?.repeat(blocks, bytes(period)?)?;
         layout = match tail {
             0 => whole,
             _ => {

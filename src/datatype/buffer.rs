@@ -149,10 +149,7 @@ impl Sink {
     #[inline]
     pub fn write(&self, offset: u64, from: &[u8]) {
         // SAFETY: the slice is only read, and as a reference it is apart from the sink's memory.
-        unsafe {
-            self.0
-                .copy::<false>(offset, from.as_ptr().cast_mut(), from.len())
-        }
+        unsafe { self.0.copy::<false>(offset, from.as_ptr().cast_mut(), from.len()) }
     }
 
     /// Copies as many packed bytes as both sides have, without allocating. The two must not share
@@ -184,11 +181,7 @@ impl Sink {
 impl Region {
     #[inline]
     const fn run(address: *mut u8, len: u64) -> Self {
-        Self {
-            address,
-            len,
-            datatype: None,
-        }
+        Self { address, len, datatype: None }
     }
 
     #[inline]
@@ -200,11 +193,7 @@ impl Region {
             return Ok(Self::run(start, count * datatype.size()));
         }
         datatype.span(count)?;
-        Ok(Self {
-            address: base,
-            len: count * datatype.size(),
-            datatype: Some(datatype.clone()),
-        })
+        Ok(Self { address: base, len: count * datatype.size(), datatype: Some(datatype.clone()) })
     }
 
     #[inline]
@@ -276,17 +265,10 @@ impl Datatype {
         let (needed, span) = (self.packed_size(count)?, self.span(count)?);
         let [start, end] = [span.start, span.end].map(|at| i128::from(at) + origin as i128);
         if needed > 0 && (start < 0 || end > memory as i128) {
-            return Err(Error::OutOfBounds {
-                start,
-                end,
-                len: memory,
-            });
+            return Err(Error::OutOfBounds { start, end, len: memory });
         }
         if needed > packed as u64 {
-            return Err(Error::PackedTooShort {
-                needed,
-                len: packed,
-            });
+            return Err(Error::PackedTooShort { needed, len: packed });
         }
         Ok(needed as usize)
     }

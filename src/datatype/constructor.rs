@@ -94,55 +94,34 @@ impl Datatype {
 
     /// The same type map, recorded as a duplicate of `inner`.
     pub fn dup(inner: &Self) -> Result<Self, Error> {
-        Self::new(Constructor::Dup {
-            inner: inner.clone(),
-        })
+        Self::new(Constructor::Dup { inner: inner.clone() })
     }
 
     /// `count` items, one extent apart.
     pub fn contiguous(count: u64, inner: &Self) -> Result<Self, Error> {
-        Self::new(Constructor::Contiguous {
-            count,
-            inner: inner.clone(),
-        })
+        Self::new(Constructor::Contiguous { count, inner: inner.clone() })
     }
 
     /// `count` blocks of `length` items, which start `stride` extents apart.
     pub fn vector(count: u64, length: u64, stride: i64, inner: &Self) -> Result<Self, Error> {
-        Self::new(Constructor::Vector {
-            count,
-            length,
-            stride,
-            inner: inner.clone(),
-        })
+        Self::new(Constructor::Vector { count, length, stride, inner: inner.clone() })
     }
 
     /// `count` blocks of `length` items, which start `stride` bytes apart.
     pub fn hvector(count: u64, length: u64, stride: i64, inner: &Self) -> Result<Self, Error> {
-        Self::new(Constructor::Hvector {
-            count,
-            length,
-            stride,
-            inner: inner.clone(),
-        })
+        Self::new(Constructor::Hvector { count, length, stride, inner: inner.clone() })
     }
 
     /// Blocks of the given numbers of items, at displacements counted in extents.
     pub fn indexed(lengths: &[u64], displacements: &[i64], inner: &Self) -> Result<Self, Error> {
         let blocks = blocks(lengths, displacements)?.collect();
-        Self::new(Constructor::Indexed {
-            blocks,
-            inner: inner.clone(),
-        })
+        Self::new(Constructor::Indexed { blocks, inner: inner.clone() })
     }
 
     /// Blocks of the given numbers of items, at displacements counted in bytes.
     pub fn hindexed(lengths: &[u64], displacements: &[i64], inner: &Self) -> Result<Self, Error> {
         let blocks = blocks(lengths, displacements)?.collect();
-        Self::new(Constructor::Hindexed {
-            blocks,
-            inner: inner.clone(),
-        })
+        Self::new(Constructor::Hindexed { blocks, inner: inner.clone() })
     }
 
     /// Blocks of `length` items, at displacements counted in extents.
@@ -176,29 +155,19 @@ impl Datatype {
             displacement: block.displacement,
             datatype: datatype.clone(),
         };
-        let fields = blocks(lengths, displacements)?
-            .zip(types)
-            .map(field)
-            .collect();
+        let fields = blocks(lengths, displacements)?.zip(types).map(field).collect();
         Self::new(Constructor::Structure { fields })
     }
 
     /// The same data with explicit bounds, which the types made from this one inherit.
     pub fn resized(lower_bound: i64, extent: i64, inner: &Self) -> Result<Self, Error> {
-        Self::new(Constructor::Resized {
-            lower_bound,
-            extent,
-            inner: inner.clone(),
-        })
+        Self::new(Constructor::Resized { lower_bound, extent, inner: inner.clone() })
     }
 }
 
 fn blocks(lengths: &[u64], displacements: &[i64]) -> Result<impl Iterator<Item = Block>, Error> {
     one_for_each_block(lengths, displacements.len(), "displacements")?;
-    let block = |(&length, &displacement): (&u64, &i64)| Block {
-        length,
-        displacement,
-    };
+    let block = |(&length, &displacement): (&u64, &i64)| Block { length, displacement };
     Ok(lengths.iter().zip(displacements).map(block))
 }
 
@@ -230,9 +199,7 @@ impl Constructor {
             | Self::Darray { inner, .. }
             | Self::Resized { inner, .. } => (Some(inner), &[]),
         };
-        inner
-            .into_iter()
-            .chain(fields.iter().map(|field| &field.datatype))
+        inner.into_iter().chain(fields.iter().map(|field| &field.datatype))
     }
 
     pub(super) fn uniform_primitive(&self) -> Option<Primitive> {
@@ -249,7 +216,5 @@ impl Constructor {
 
 fn common_primitive<'a>(mut types: impl Iterator<Item = &'a Datatype>) -> Option<Primitive> {
     let first = types.next()?.uniform_primitive()?;
-    types
-        .all(|other| other.uniform_primitive() == Some(first))
-        .then_some(first)
+    types.all(|other| other.uniform_primitive() == Some(first)).then_some(first)
 }

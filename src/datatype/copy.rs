@@ -72,18 +72,10 @@ macro_rules! by_length {
 
 #[inline(always)]
 unsafe fn copies<const PACK: bool>(piece: &Piece<'_>, memory: *mut u8, packed: *mut u8) {
-    let Piece {
-        count,
-        stride,
-        ref pattern,
-        ..
-    } = *piece;
+    let Piece { count, stride, ref pattern, .. } = *piece;
     let size = pattern.size() as usize;
     let item = |index: u64| {
-        (
-            displaced(memory, advance(0, index, stride)),
-            packed.wrapping_add(index as usize * size),
-        )
+        (displaced(memory, advance(0, index, stride)), packed.wrapping_add(index as usize * size))
     };
     let Some(tile) = tile(piece) else {
         for (memory, packed) in (0..count).map(item) {
@@ -132,10 +124,9 @@ unsafe fn one_copy<const PACK: bool>(pattern: &Pattern<'_>, memory: *mut u8, pac
             Pattern::Indexed { len, displacements } => {
                 by_length!(len, indexed(memory, displacements, packed, len as usize))
             }
-            Pattern::Ragged {
-                displacements,
-                offsets,
-            } => ragged::<PACK>(memory, displacements, offsets, packed),
+            Pattern::Ragged { displacements, offsets } => {
+                ragged::<PACK>(memory, displacements, offsets, packed)
+            }
         }
     }
 }
@@ -249,11 +240,7 @@ trait Move {
 
     #[inline(always)]
     unsafe fn between<const PACK: bool>(memory: *mut u8, packed: *mut u8, len: usize) {
-        let (from, to) = if PACK {
-            (memory, packed)
-        } else {
-            (packed, memory)
-        };
+        let (from, to) = if PACK { (memory, packed) } else { (packed, memory) };
         // SAFETY: the caller's.
         unsafe { Self::copy(from, to, len) }
     }
@@ -267,8 +254,7 @@ impl<const N: usize> Move for Exactly<N> {
     unsafe fn copy(from: *const u8, to: *mut u8, _: usize) {
         // SAFETY: both hold `N` bytes, and an array of bytes needs no alignment.
         unsafe {
-            to.cast::<MaybeUninit<[u8; N]>>()
-                .write(from.cast::<MaybeUninit<[u8; N]>>().read())
+            to.cast::<MaybeUninit<[u8; N]>>().write(from.cast::<MaybeUninit<[u8; N]>>().read())
         }
     }
 

@@ -27,52 +27,30 @@ pub(super) fn evaluate<L: Layout>(constructor: &Constructor) -> Option<L> {
         },
         C::Dup { inner } => Some(L::inner(inner)),
         C::Contiguous { count, inner } => items(*count, inner),
-        C::Vector {
-            count,
-            length,
-            stride,
-            inner,
-        } => strided(*count, *length, stride.checked_mul(inner.extent()), inner),
-        C::Hvector {
-            count,
-            length,
-            stride,
-            inner,
-        } => strided(*count, *length, Some(*stride), inner),
+        C::Vector { count, length, stride, inner } => {
+            strided(*count, *length, stride.checked_mul(inner.extent()), inner)
+        }
+        C::Hvector { count, length, stride, inner } => {
+            strided(*count, *length, Some(*stride), inner)
+        }
         C::Indexed { blocks, inner } => indexed(blocks.iter().copied(), inner.extent(), inner),
         C::Hindexed { blocks, inner } => indexed(blocks.iter().copied(), 1, inner),
-        C::IndexedBlock {
-            length,
-            displacements,
-            inner,
-        } => indexed(equal_blocks(*length, displacements), inner.extent(), inner),
-        C::HindexedBlock {
-            length,
-            displacements,
-            inner,
-        } => indexed(equal_blocks(*length, displacements), 1, inner),
+        C::IndexedBlock { length, displacements, inner } => {
+            indexed(equal_blocks(*length, displacements), inner.extent(), inner)
+        }
+        C::HindexedBlock { length, displacements, inner } => {
+            indexed(equal_blocks(*length, displacements), 1, inner)
+        }
         C::Structure { fields } => L::join(
             fields
                 .iter()
                 .map(|field| items::<L>(field.length, &field.datatype)?.shift(field.displacement)),
         ),
-        C::Subarray {
-            dimensions,
-            order,
-            inner,
-        } => array::subarray(dimensions, *order, inner),
-        C::Darray {
-            rank,
-            dimensions,
-            order,
-            inner,
-            ..
-        } => array::darray(*rank, dimensions, *order, inner),
-        C::Resized {
-            lower_bound,
-            extent,
-            inner,
-        } => L::inner(inner).resize(*lower_bound, *extent),
+        C::Subarray { dimensions, order, inner } => array::subarray(dimensions, *order, inner),
+        C::Darray { rank, dimensions, order, inner, .. } => {
+            array::darray(*rank, dimensions, *order, inner)
+        }
+        C::Resized { lower_bound, extent, inner } => L::inner(inner).resize(*lower_bound, *extent),
     }
 }
 
@@ -101,8 +79,5 @@ fn indexed<L: Layout>(
 }
 
 fn equal_blocks(length: u64, displacements: &[i64]) -> impl Iterator<Item = Block> {
-    displacements.iter().map(move |&displacement| Block {
-        length,
-        displacement,
-    })
+    displacements.iter().map(move |&displacement| Block { length, displacement })
 }

@@ -92,12 +92,7 @@ impl Step {
     const EMPTY: Self = Self::run(0, 0);
 
     const fn run(at: i64, size: u64) -> Self {
-        Self {
-            at,
-            size,
-            runs: 1,
-            kind: Kind::Run,
-        }
+        Self { at, size, runs: 1, kind: Kind::Run }
     }
 
     fn repeated(self, count: u64, stride: i64) -> Self {
@@ -113,10 +108,7 @@ impl Step {
             |each: u64, inner: i64| inner.wrapping_mul((self.size / each) as i64) == stride;
         let kind = match &self.kind {
             Kind::Run if stride == self.size as i64 => return Self::run(at, size),
-            Kind::Run => Kind::Strided {
-                len: self.size,
-                stride,
-            },
+            Kind::Run => Kind::Strided { len: self.size, stride },
             Kind::Strided { len, stride } if continues(*len, *stride) => self.kind,
             Kind::Repeat { body, stride } if continues(body.size, *stride) => self.kind,
             Kind::Repeat { .. } if self.runs <= FEW_RUNS => {
@@ -124,17 +116,9 @@ impl Step {
                 table.push(self);
                 return table.finish().repeated(count, stride);
             }
-            _ => Kind::Repeat {
-                body: Arc::new(Self { at: 0, ..self }),
-                stride,
-            },
+            _ => Kind::Repeat { body: Arc::new(Self { at: 0, ..self }), stride },
         };
-        Self {
-            at,
-            size,
-            runs,
-            kind,
-        }
+        Self { at, size, runs, kind }
     }
 }
 
@@ -212,9 +196,7 @@ impl Joiner {
             return;
         };
         let same_len = runs.iter().all(|run| run.1 == len);
-        let mut strides = runs
-            .windows(2)
-            .map(|pair| pair[1].0.wrapping_sub(pair[0].0));
+        let mut strides = runs.windows(2).map(|pair| pair[1].0.wrapping_sub(pair[0].0));
         let stride = strides.next().unwrap_or(0);
         if same_len && strides.all(|other| other == stride) {
             return self.push_step(Step::run(first, len).repeated(runs.len() as u64, stride));
@@ -227,13 +209,7 @@ impl Joiner {
                 (0..len / common).map(move |i| at.wrapping_add_unsigned(i * common))
             };
             let displacements = runs.iter().flat_map(cut).collect();
-            (
-                cuts,
-                Kind::Indexed {
-                    len: common,
-                    displacements,
-                },
-            )
+            (cuts, Kind::Indexed { len: common, displacements })
         } else {
             let ends = runs.iter().scan(0, |end, run| {
                 *end += run.1;
@@ -245,12 +221,7 @@ impl Joiner {
             };
             (count, Kind::Ragged(Arc::new(table)))
         };
-        self.push_step(Step {
-            at: 0,
-            size,
-            runs,
-            kind,
-        });
+        self.push_step(Step { at: 0, size, runs, kind });
     }
 
     fn finish(mut self) -> Step {

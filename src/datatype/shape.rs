@@ -88,10 +88,7 @@ impl Shape {
 impl Layout for Shape {
     fn element(primitive: Primitive) -> Self {
         let size = primitive.size();
-        let data = Interval {
-            lower: 0,
-            upper: size as i64,
-        };
+        let data = Interval { lower: 0, upper: size as i64 };
         Self {
             size,
             elements: 1,
@@ -137,8 +134,7 @@ impl Layout for Shape {
 /// `size * count`, if MPI's signed counts can hold it.
 #[inline]
 pub(super) fn scaled(size: u64, count: u64) -> Option<u64> {
-    size.checked_mul(count)
-        .filter(|&total| total <= i64::MAX as u64)
+    size.checked_mul(count).filter(|&total| total <= i64::MAX as u64)
 }
 
 /// Two displacements whose difference does not overflow. Markers may put `upper` below `lower`.
@@ -167,9 +163,6 @@ impl Interval {
     /// The hull of `count` copies, of which there is at least one.
     pub fn repeated(self, count: u64, stride: i64) -> Option<Self> {
         let reach = i64::try_from(i128::from(count - 1) * i128::from(stride)).ok()?;
-        Self::new(
-            self.lower.checked_add(reach.min(0))?,
-            self.upper.checked_add(reach.max(0))?,
-        )
+        Self::new(self.lower.checked_add(reach.min(0))?, self.upper.checked_add(reach.max(0))?)
     }
 }

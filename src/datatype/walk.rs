@@ -38,11 +38,7 @@ pub(super) enum Pattern<'a> {
 
 impl<'a> Pattern<'a> {
     fn run(len: u64) -> Self {
-        Self::Strided {
-            runs: 1,
-            len,
-            stride: 0,
-        }
+        Self::Strided { runs: 1, len, stride: 0 }
     }
 
     fn ragged(table: &'a Table, runs: Range<usize>) -> Self {
@@ -57,15 +53,8 @@ impl<'a> Pattern<'a> {
     pub fn of(step: &'a Step) -> Option<Self> {
         match step.kind {
             Kind::Run => Some(Self::run(step.size)),
-            Kind::Strided { len, stride } => Some(Self::Strided {
-                runs: step.runs,
-                len,
-                stride,
-            }),
-            Kind::Indexed {
-                len,
-                ref displacements,
-            } => Some(Self::Indexed { len, displacements }),
+            Kind::Strided { len, stride } => Some(Self::Strided { runs: step.runs, len, stride }),
+            Kind::Indexed { len, ref displacements } => Some(Self::Indexed { len, displacements }),
             Kind::Ragged(ref table) => Some(Self::ragged(table, 0..table.displacements.len())),
             Kind::Repeat { .. } | Kind::Sequence(_) => None,
         }
@@ -96,10 +85,7 @@ impl<'a> Pattern<'a> {
         match *self {
             Self::Strided { len, stride, .. } => (advance(0, run, stride), len),
             Self::Indexed { len, displacements } => (displacements[run as usize], len),
-            Self::Ragged {
-                displacements,
-                offsets,
-            } => {
+            Self::Ragged { displacements, offsets } => {
                 let run = run as usize;
                 (displacements[run], offsets[run + 1] - offsets[run])
             }
@@ -107,12 +93,7 @@ impl<'a> Pattern<'a> {
     }
 
     fn once(self, at: i64) -> Piece<'a> {
-        Piece {
-            at,
-            count: 1,
-            stride: 0,
-            pattern: self,
-        }
+        Piece { at, count: 1, stride: 0, pattern: self }
     }
 }
 
@@ -186,13 +167,7 @@ impl<'a> Frame<'a> {
             Kind::Sequence(parts) if from > 0 => parts.partition_point(|part| part.0 <= from) - 1,
             _ => 0,
         };
-        Self {
-            step,
-            at: origin.wrapping_add(step.at),
-            from,
-            to: step.size.min(from + most),
-            part,
-        }
+        Self { step, at: origin.wrapping_add(step.at), from, to: step.size.min(from + most), part }
     }
 
     #[inline]
@@ -209,18 +184,10 @@ impl<'a> Frame<'a> {
                 if skip > 0 || left < len {
                     part_of_run(at, skip, len)
                 } else {
-                    Pattern::Strided {
-                        runs: left / len,
-                        len,
-                        stride,
-                    }
-                    .once(at)
+                    Pattern::Strided { runs: left / len, len, stride }.once(at)
                 }
             }
-            Kind::Indexed {
-                len,
-                ref displacements,
-            } => {
+            Kind::Indexed { len, ref displacements } => {
                 let (displacements, skip) = (&displacements[(from / len) as usize..], from % len);
                 if skip > 0 || left < len {
                     part_of_run(at.wrapping_add(displacements[0]), skip, len)
@@ -278,11 +245,7 @@ pub struct Runs<'a> {
 impl<'a> Runs<'a> {
     pub(super) fn new(step: &'a Step, bytes: Range<u64>) -> Self {
         let mut pieces = Pieces::new(step, bytes);
-        Self {
-            piece: pieces.next(),
-            pieces,
-            run: 0,
-        }
+        Self { piece: pieces.next(), pieces, run: 0 }
     }
 
     fn peek(&self) -> Option<(i64, u64)> {

@@ -40,21 +40,12 @@ fn pairs_are_laid_out_like_c_structs() {
 #[test]
 fn sized_fortran_types_have_the_size_in_their_name() {
     let sized = Primitive::ALL.iter().filter_map(|primitive| {
-        let stem = primitive
-            .name()
-            .trim_end_matches(|c: char| c.is_ascii_digit());
-        Some((
-            primitive,
-            primitive.name()[stem.len()..].parse::<u64>().ok()?,
-        ))
+        let stem = primitive.name().trim_end_matches(|c: char| c.is_ascii_digit());
+        Some((primitive, primitive.name()[stem.len()..].parse::<u64>().ok()?))
     });
     assert_eq!(sized.clone().count(), 18);
     for (primitive, size) in sized {
-        assert_eq!(
-            bounds(primitive.datatype()),
-            (size, 0, size as i64),
-            "{primitive:?}"
-        );
+        assert_eq!(bounds(primitive.datatype()), (size, 0, size as i64), "{primitive:?}");
     }
 }
 
@@ -63,14 +54,8 @@ fn explicit_bounds_stick_and_stop_padding() {
     let padded = two_fields(Double.datatype(), Char.datatype(), 8).unwrap();
     assert_eq!(bounds(&padded), (9, 0, 16));
     let marked = Datatype::resized(-3, 9, Int.datatype()).unwrap();
-    assert_eq!(
-        bounds(&Datatype::contiguous(2, &marked).unwrap()),
-        (8, -3, 18)
-    );
-    assert_eq!(
-        bounds(&two_fields(&marked, Double.datatype(), 100).unwrap()),
-        (12, -3, 9)
-    );
+    assert_eq!(bounds(&Datatype::contiguous(2, &marked).unwrap()), (8, -3, 18));
+    assert_eq!(bounds(&two_fields(&marked, Double.datatype(), 100).unwrap()), (12, -3, 9));
 }
 
 #[test]
@@ -79,10 +64,7 @@ fn a_type_remembers_arguments_that_have_no_effect() {
     let Constructor::Indexed { blocks, inner } = datatype.constructor() else {
         panic!("{datatype:?} is not indexed");
     };
-    let blocks: Vec<_> = blocks
-        .iter()
-        .map(|block| (block.length, block.displacement))
-        .collect();
+    let blocks: Vec<_> = blocks.iter().map(|block| (block.length, block.displacement)).collect();
     assert_eq!(blocks, [(0, i64::MAX), (2, 3)]);
     assert!(matches!(inner.constructor(), Constructor::Primitive(Int)));
     assert_eq!(bounds(&datatype), (8, 12, 8));
@@ -95,10 +77,7 @@ fn a_huge_struct_without_gaps_is_one_run() {
     let huge = Datatype::structure(&[4096, 3], &[0, 1 << 32], &types).unwrap();
     // SAFETY: it is never read.
     let source = unsafe { Source::typed(ptr::dangling(), 1, &huge) }.unwrap();
-    assert_eq!(
-        (source.contiguous(), source.len()),
-        (Some(ptr::dangling()), (1 << 32) + 3)
-    );
+    assert_eq!((source.contiguous(), source.len()), (Some(ptr::dangling()), (1 << 32) + 3));
 }
 
 #[test]
@@ -132,23 +111,14 @@ fn the_deepest_type_needs_little_stack() {
         assert_eq!(datatype.elements_in(1), Some(1));
         assert!(format!("{datatype:?}").len() < 100);
     };
-    std::thread::Builder::new()
-        .stack_size(128 << 10)
-        .spawn(deepest)
-        .unwrap()
-        .join()
-        .unwrap();
+    std::thread::Builder::new().stack_size(128 << 10).spawn(deepest).unwrap().join().unwrap();
 }
 
 #[test]
 fn overflow_is_refused() {
     let double = Double.datatype();
     let wide = Datatype::resized(0, 1 << 62, double).unwrap();
-    let whole = SubarrayDimension {
-        size: 1 << 32,
-        subsize: 1,
-        start: 0,
-    };
+    let whole = SubarrayDimension { size: 1 << 32, subsize: 1, start: 0 };
     for result in [
         Datatype::contiguous(1 << 60, double),
         Datatype::contiguous(3, &wide),
@@ -168,10 +138,7 @@ fn overflow_is_refused() {
     }
     assert_eq!(class(wide.runs(0..17)), ErrorClass::Count);
     assert_eq!(double.bytes_of_elements(1 << 60), None);
-    assert_eq!(
-        bounds(&Datatype::vector(1, 2, i64::MAX, double).unwrap()),
-        (16, 0, 16)
-    );
+    assert_eq!(bounds(&Datatype::vector(1, 2, i64::MAX, double).unwrap()), (16, 0, 16));
 }
 
 /// Whatever the constructors accept must compile and be walked without overflow.
@@ -180,9 +147,7 @@ fn extreme_arguments_never_panic() {
     let counts = [0, 1, 2, 17, 1 << 31, 1 << 62, u64::MAX];
     let distances = [0, 1, -1, 1 << 31, -1 << 61, 1 << 62, i64::MIN, i64::MAX];
     let grow = |inner: &Datatype| {
-        let pairs = counts
-            .iter()
-            .flat_map(|&count| distances.map(|distance| (count, distance)));
+        let pairs = counts.iter().flat_map(|&count| distances.map(|distance| (count, distance)));
         let made = pairs.flat_map(|(count, distance)| {
             let block = Some(distance as u64);
             let cyclic = DarrayDimension {
@@ -202,15 +167,9 @@ fn extreme_arguments_never_panic() {
     };
     for datatype in grow(Byte.datatype()).iter().flat_map(grow) {
         let (size, data) = (datatype.size(), datatype.span(1).unwrap());
-        let tail: Vec<_> = datatype
-            .runs(size.saturating_sub(40)..size)
-            .unwrap()
-            .collect();
+        let tail: Vec<_> = datatype.runs(size.saturating_sub(40)..size).unwrap().collect();
         assert_eq!(tail.iter().map(|run| run.1).sum::<u64>(), size.min(40));
-        assert!(
-            tail.iter()
-                .all(|&(at, len)| data.start <= at && at + len as i64 <= data.end)
-        );
+        assert!(tail.iter().all(|&(at, len)| data.start <= at && at + len as i64 <= data.end));
     }
 }
 
@@ -218,23 +177,11 @@ fn extreme_arguments_never_panic() {
 fn inconsistent_arguments_are_refused() {
     let int = Int.datatype();
     let part = |subsize, start| {
-        Datatype::subarray(
-            &[SubarrayDimension {
-                size: 4,
-                subsize,
-                start,
-            }],
-            Order::C,
-            int,
-        )
+        Datatype::subarray(&[SubarrayDimension { size: 4, subsize, start }], Order::C, int)
     };
     let share = |size, rank, block, processes| {
-        let dimension = DarrayDimension {
-            size: 10,
-            distribution: Distribution::Block,
-            block,
-            processes,
-        };
+        let dimension =
+            DarrayDimension { size: 10, distribution: Distribution::Block, block, processes };
         Datatype::darray(size, rank, &[dimension], Order::C, int)
     };
     assert!(part(2, 2).is_ok() && share(2, 1, Some(5), 2).is_ok());
@@ -263,10 +210,7 @@ fn slices_must_hold_the_true_bounds() {
     assert_eq!(&packed, b"eca\0");
     for (count, origin) in [(1, 3), (1, 5), (1, usize::MAX), (2, 4)] {
         let result = backward.unpack(count, &mut memory, origin, b"xxxxxx");
-        assert!(
-            matches!(result, Err(Error::OutOfBounds { .. })),
-            "{result:?}"
-        );
+        assert!(matches!(result, Err(Error::OutOfBounds { .. })), "{result:?}");
     }
     assert_eq!(
         backward.unpack(1, &mut memory, 4, b"xx"),
@@ -284,11 +228,7 @@ fn every_run_length_is_copied_exactly() {
         let rows = Datatype::vector(37, len as u64, len as i64 + 1, Byte.datatype()).unwrap();
         let mut packed = vec![0; 37 * len];
         rows.pack(1, &memory, 0, &mut packed).unwrap();
-        assert!(
-            packed
-                .chunks(len)
-                .eq(memory.chunks(len + 1).take(37).map(|row| &row[..len]))
-        );
+        assert!(packed.chunks(len).eq(memory.chunks(len + 1).take(37).map(|row| &row[..len])));
         let mut back = vec![255; 37 * (len + 1)];
         rows.unpack(1, &mut back, 0, &packed).unwrap();
         let expected = packed.chunks(len).flat_map(|row| row.iter().chain(&[255]));
@@ -303,9 +243,7 @@ fn displacements_from_null_are_addresses() {
     let both = Datatype::hindexed(&[4, 5], &addresses, Byte.datatype()).unwrap();
     let mut packed = [0; 9];
     // SAFETY: the type names just the bytes of `a` and `b`.
-    unsafe { Source::typed(ptr::null(), 1, &both) }
-        .unwrap()
-        .read(0, &mut packed);
+    unsafe { Source::typed(ptr::null(), 1, &both) }.unwrap().read(0, &mut packed);
     assert_eq!(&packed, b"heapstack");
 }
 
@@ -318,10 +256,7 @@ fn a_range_past_the_end_is_caught() {
 #[test]
 fn a_type_without_data_counts_only_an_empty_message() {
     let empty = Datatype::contiguous(0, Int.datatype()).unwrap();
-    assert_eq!(
-        (empty.count_in(0), empty.elements_in(0)),
-        (Some(0), Some(0))
-    );
+    assert_eq!((empty.count_in(0), empty.elements_in(0)), (Some(0), Some(0)));
     assert_eq!((empty.count_in(4), empty.elements_in(4)), (None, None));
     assert_eq!(class(empty.runs(0..1)), ErrorClass::Type);
 }
@@ -332,9 +267,8 @@ fn narrowed_columns_transpose_a_matrix() {
     let column = Datatype::vector(SIDE as u64, 1, SIDE as i64, Byte.datatype()).unwrap();
     let narrow = Datatype::resized(0, 1, &column).unwrap();
     let matrix: Vec<u8> = (0..=250).cycle().take(SIDE * SIDE).collect();
-    let transposed: Vec<u8> = (0..SIDE * SIDE)
-        .map(|i| matrix[i % SIDE * SIDE + i / SIDE])
-        .collect();
+    let transposed: Vec<u8> =
+        (0..SIDE * SIDE).map(|i| matrix[i % SIDE * SIDE + i / SIDE]).collect();
     let (mut packed, mut unpacked) = (vec![0; SIDE * SIDE], vec![0; SIDE * SIDE]);
     narrow.pack(SIDE as u64, &matrix, 0, &mut packed).unwrap();
     assert_eq!(packed, transposed);
@@ -342,9 +276,7 @@ fn narrowed_columns_transpose_a_matrix() {
     // SAFETY: the columns cover just the two vectors, which outlive the copy.
     unsafe {
         let source = Source::typed(matrix.as_ptr(), SIDE as u64, &narrow).unwrap();
-        Sink::typed(unpacked.as_mut_ptr(), SIDE as u64, &narrow)
-            .unwrap()
-            .copy_from(&source);
+        Sink::typed(unpacked.as_mut_ptr(), SIDE as u64, &narrow).unwrap().copy_from(&source);
     }
     assert_eq!(unpacked, matrix);
 }

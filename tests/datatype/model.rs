@@ -39,9 +39,7 @@ pub struct Map {
 
 fn hull(a: Option<(i64, i64)>, b: Option<(i64, i64)>, shift: i64) -> Option<(i64, i64)> {
     let b = b.map(|b| (b.0 + shift, b.1 + shift));
-    a.into_iter()
-        .chain(b)
-        .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    a.into_iter().chain(b).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
 impl Map {
@@ -49,8 +47,7 @@ impl Map {
     fn of<'a>(copies: impl IntoIterator<Item = (i64, &'a Map)>) -> Self {
         let mut map = Self::default();
         for (at, inner) in copies {
-            map.elements
-                .extend(inner.elements.iter().map(|e| (e.0 + at, e.1, e.2)));
+            map.elements.extend(inner.elements.iter().map(|e| (e.0 + at, e.1, e.2)));
             map.markers = hull(map.markers, inner.markers, at);
             map.natural = hull(map.natural, inner.natural, at);
             map.alignment = map.alignment.max(inner.alignment);
@@ -72,11 +69,7 @@ impl Map {
         let total = sizes.iter().product::<u64>();
         let items = (0..total).filter(|item| {
             (0..sizes.len()).all(|d| {
-                let faster = if order == Order::C {
-                    &sizes[d + 1..]
-                } else {
-                    &sizes[..d]
-                };
+                let faster = if order == Order::C { &sizes[d + 1..] } else { &sizes[..d] };
                 chosen(d, item / faster.iter().product::<u64>() % sizes[d])
             })
         });
@@ -97,11 +90,7 @@ impl Map {
     /// The displacement of each packed byte of `count` items.
     pub fn bytes(&self, count: u64) -> Vec<i64> {
         let items = (0..count as i64).map(|item| item * self.extent());
-        let item = |at| {
-            self.elements
-                .iter()
-                .flat_map(move |e| at + e.0..at + e.0 + e.1 as i64)
-        };
+        let item = |at| self.elements.iter().flat_map(move |e| at + e.0..at + e.0 + e.1 as i64);
         items.flat_map(item).collect()
     }
 }
@@ -156,18 +145,10 @@ impl Random {
             7..10 => self.indexed(&inner, room),
             10 if room >= 8 => self.subarray(&inner),
             11 if room >= 8 => self.darray(&inner),
-            12 => (
-                Datatype::dup(&inner.datatype).unwrap(),
-                inner.map,
-                "dup".into(),
-            ),
+            12 => (Datatype::dup(&inner.datatype).unwrap(), inner.map, "dup".into()),
             _ => self.resized(&inner),
         };
-        Model {
-            datatype,
-            map,
-            recipe: format!("{call} of {}", inner.recipe),
-        }
+        Model { datatype, map, recipe: format!("{call} of {}", inner.recipe) }
     }
 
     fn primitive(&mut self) -> Model {
@@ -213,28 +194,12 @@ impl Random {
         let (old, extent) = (&inner.datatype, inner.map.extent());
         let (items, bytes) = (self.around_zero(length + 2), self.distance(length, inner));
         let (name, datatype, stride) = match self.below(5) {
-            0 => (
-                "contiguous",
-                Datatype::contiguous(count * length, old),
-                length as i64 * extent,
-            ),
-            1 | 2 => (
-                "vector",
-                Datatype::vector(count, length, items, old),
-                items * extent,
-            ),
-            _ => (
-                "hvector",
-                Datatype::hvector(count, length, bytes, old),
-                bytes,
-            ),
+            0 => ("contiguous", Datatype::contiguous(count * length, old), length as i64 * extent),
+            1 | 2 => ("vector", Datatype::vector(count, length, items, old), items * extent),
+            _ => ("hvector", Datatype::hvector(count, length, bytes, old), bytes),
         };
         let map = Map::blocks((0..count as i64).map(|i| (length, i * stride, &inner.map)));
-        (
-            datatype.unwrap(),
-            map,
-            format!("{name} {count} x {length}, {stride} bytes apart"),
-        )
+        (datatype.unwrap(), map, format!("{name} {count} x {length}, {stride} bytes apart"))
     }
 
     fn indexed(&mut self, inner: &Model, room: usize) -> (Datatype, Map, String) {
@@ -257,34 +222,18 @@ impl Random {
         let (name, datatype) = match (equal, in_bytes) {
             (false, false) => ("indexed", Datatype::indexed(&lengths, &starts, old)),
             (false, true) => ("hindexed", Datatype::hindexed(&lengths, &starts, old)),
-            (true, false) => (
-                "indexed_block",
-                Datatype::indexed_block(length, &starts, old),
-            ),
-            (true, true) => (
-                "hindexed_block",
-                Datatype::hindexed_block(length, &starts, old),
-            ),
+            (true, false) => ("indexed_block", Datatype::indexed_block(length, &starts, old)),
+            (true, true) => ("hindexed_block", Datatype::hindexed_block(length, &starts, old)),
         };
         let unit = if in_bytes { 1 } else { inner.map.extent() };
-        let map = Map::blocks(
-            lengths
-                .iter()
-                .zip(&starts)
-                .map(|(&n, at)| (n, at * unit, &inner.map)),
-        );
-        (
-            datatype.unwrap(),
-            map,
-            format!("{name} {lengths:?} {starts:?}"),
-        )
+        let map =
+            Map::blocks(lengths.iter().zip(&starts).map(|(&n, at)| (n, at * unit, &inner.map)));
+        (datatype.unwrap(), map, format!("{name} {lengths:?} {starts:?}"))
     }
 
     fn array(&mut self) -> (Vec<u64>, Order) {
         let dimensions = 1 + self.below(3);
-        let sizes = (0..dimensions)
-            .map(|_| 1 + self.below(16 / dimensions))
-            .collect();
+        let sizes = (0..dimensions).map(|_| 1 + self.below(16 / dimensions)).collect();
         (sizes, [Order::C, Order::Fortran][self.below(2) as usize])
     }
 
@@ -292,20 +241,12 @@ impl Random {
         let (sizes, order) = self.array();
         let dimension = |&size: &u64| {
             let subsize = self.count(size as usize);
-            SubarrayDimension {
-                size,
-                subsize,
-                start: self.below(size - subsize + 1),
-            }
+            SubarrayDimension { size, subsize, start: self.below(size - subsize + 1) }
         };
         let parts: Vec<_> = sizes.iter().map(dimension).collect();
         let chosen = |d: usize, i| (parts[d].start..parts[d].start + parts[d].subsize).contains(&i);
         let datatype = Datatype::subarray(&parts, order, &inner.datatype).unwrap();
-        (
-            datatype,
-            inner.map.select(&sizes, order, chosen),
-            format!("{parts:?} {order:?}"),
-        )
+        (datatype, inner.map.select(&sizes, order, chosen), format!("{parts:?} {order:?}"))
     }
 
     fn darray(&mut self, inner: &Model) -> (Datatype, Map, String) {
@@ -320,23 +261,10 @@ impl Random {
                 3 => (Distribution::Cyclic, None, 1),
                 _ => (Distribution::Cyclic, Some(2 + extra), 2 + extra),
             };
-            (
-                DarrayDimension {
-                    size,
-                    distribution,
-                    block,
-                    processes,
-                },
-                length,
-            )
+            (DarrayDimension { size, distribution, block, processes }, length)
         };
         let (parts, lengths): (Vec<_>, Vec<_>) = sizes.iter().map(dimension).unzip();
-        let grid_from = |d: usize| {
-            parts[d..]
-                .iter()
-                .map(|part| part.processes)
-                .product::<u64>()
-        };
+        let grid_from = |d: usize| parts[d..].iter().map(|part| part.processes).product::<u64>();
         let rank = self.below(grid_from(0));
         let chosen = |d: usize, i| {
             i / lengths[d] % parts[d].processes == rank % grid_from(d) / grid_from(d + 1)
@@ -352,10 +280,7 @@ impl Random {
 
     fn resized(&mut self, inner: &Model) -> (Datatype, Map, String) {
         let (lower, extent) = (self.around_zero(9), self.distance(1, inner));
-        let map = Map {
-            markers: Some((lower, lower + extent)),
-            ..inner.map.clone()
-        };
+        let map = Map { markers: Some((lower, lower + extent)), ..inner.map.clone() };
         let datatype = Datatype::resized(lower, extent, &inner.datatype).unwrap();
         (datatype, map, format!("resized {lower} {extent}"))
     }

@@ -61,10 +61,7 @@ impl Memory {
         (len < 4 << 20).then(|| Self {
             bytes: noise(random, len as usize),
             origin: origin as isize,
-            places: displacements
-                .iter()
-                .map(|at| (at + origin) as usize)
-                .collect(),
+            places: displacements.iter().map(|at| (at + origin) as usize).collect(),
         })
     }
 
@@ -98,10 +95,7 @@ fn sizes_and_bounds() {
     for_random_types(|_, Model { datatype, map, .. }, count| {
         let (item, all) = (map.bytes(1), map.bytes(count));
         assert_eq!(datatype.size(), item.len() as u64);
-        assert_eq!(
-            (datatype.lower_bound(), datatype.extent()),
-            (map.bounds().0, map.extent())
-        );
+        assert_eq!((datatype.lower_bound(), datatype.extent()), (map.bounds().0, map.extent()));
         let start = datatype.true_lower_bound();
         assert_eq!(start..start + datatype.true_extent(), span(&item));
         assert_eq!(datatype.span(count), Ok(span(&all)));
@@ -125,15 +119,9 @@ fn elements_of_partial_messages() {
             assert_eq!(datatype.elements_in(bytes), Some(elements));
             assert_eq!(datatype.bytes_of_elements(elements), Some(bytes));
             let whole = elements % datatype.elements() == 0;
-            assert_eq!(
-                datatype.count_in(bytes),
-                whole.then(|| elements / datatype.elements())
-            );
+            assert_eq!(datatype.count_in(bytes), whole.then(|| elements / datatype.elements()));
             if size > 1 {
-                assert_eq!(
-                    datatype.elements_in(bytes + 1 + random.below(size - 1)),
-                    None
-                );
+                assert_eq!(datatype.elements_in(bytes + 1 + random.below(size - 1)), None);
             }
             bytes += size;
         }
@@ -145,13 +133,9 @@ fn runs_of_any_range() {
     for_random_types(|random, model, count| {
         let bytes = model.map.bytes(count);
         for cut in cuts(random, bytes.len()) {
-            let runs = model
-                .datatype
-                .runs(cut.start as u64..cut.end as u64)
-                .unwrap();
-            let expected = bytes[cut]
-                .chunk_by(|a, b| a + 1 == *b)
-                .map(|run| (run[0], run.len() as u64));
+            let runs = model.datatype.runs(cut.start as u64..cut.end as u64).unwrap();
+            let expected =
+                bytes[cut].chunk_by(|a, b| a + 1 == *b).map(|run| (run[0], run.len() as u64));
             assert_eq!(runs.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
         }
     });
@@ -196,10 +180,6 @@ fn copying_between_types() {
         let expected = to.scatter(0, &from.gather());
         let source: Source = from.sink(model, count).as_source();
         to.sink(&other, other_count).copy_from(&source);
-        assert!(
-            to.bytes == expected,
-            "into {other_count} of {}",
-            other.recipe
-        );
+        assert!(to.bytes == expected, "into {other_count} of {}", other.recipe);
     });
 }

@@ -1,0 +1,129 @@
+//! What the engine does with each message that arrives.
+
+use smallvec::SmallVec;
+
+use super::Engine;
+use super::context::Matcher;
+use super::matching::Pattern;
+use crate::datatype::Sink;
+use crate::endpoint::messenger::{Fate, Handler, Label, Messenger, Offer, Token};
+use crate::endpoint::{self, Peer};
+use crate::mpi::{Error, ErrorClass, Status};
+use crate::support::table::Key;
+
+/// A message that came before its receive.
+pub struct Arrival {
+    pub envelope: Pattern,
+    pub body: Body,
+}
+
+pub enum Body {
+    Whole(Peer, SmallVec<[u8; 32]>),
+    Offered(Box<Offer>),
+}
+
+impl Arrival {
+    #[inline]
+    pub fn status(&self) -> Status {
+        let bytes = match &self.body {
+            Body::Whole(_, payload) => payload.len() as u64,
+            Body::Offered(offer) => offer.len(),
+        };
+        status(self.envelope, bytes)
+    }
+
+    pub fn discard(self, messenger: &mut Messenger) {
+        match self.body {
+            Body::Whole(peer, payload) => messenger.release(peer, payload.len()),
+            Body::Offered(offer) => messenger.decline(&offer),
+        }
+    }
+}
+
+#[inline]
+fn status(envelope: Pattern, bytes: u64) -> Status {
+    Status { source: envelope.source().into(), tag: envelope.tag().into(), bytes, cancelled: false }
+}
+
+/// Cuts a message's status down to what `sink` holds. Gives an error if that loses anything.
+#[inline(always)]
+pub fn fit(status: &mut Status, sink: &Sink) -> Option<Error> {
+    #[cold]
+    fn truncate(status: &mut Status, room: u64) -> Error {
+        let Status { source, tag, bytes, .. } = *status;
+        status.bytes = room;
+        let message = format_args!(
+            "the message from rank {source} with tag {tag} has {bytes} bytes, \
+             but the receive buffer holds {room}"
+        );
+        Error::new(ErrorClass::Truncate, message)
+    }
+    (status.bytes > sink.len()).then(|| truncate(status, sink.len()))
+}
+
+impl Engine {
+    /// The queues that a message is for. `None` if its communicator has been freed.
+    #[inline(always)]
+    fn matcher_for(&mut self, label: Label) -> Option<&mut Matcher> {
+        let queues = self.contexts.get_mut(Key::from_bits(label.words[0])?)?;
+        queues.matchers.get_mut(usize::from(label.channel))
+    }
+
+    fn ended(&mut self, token: Token, result: Result<(), endpoint::Error>) {
+        let Some(request) = Key::from_bits(token) else { return };
+        match result {
+            Ok(()) => self.requests.complete(request, Ok(())),
+            Err(endpoint::Error::Cancelled) => self.requests.cancelled(request),
+            Err(error) => self.requests.complete(request, Err(self.explain(error))),
+        }
+    }
+}
+
+impl Handler for Engine {
+    #[inline(always)]
+    fn message(&mut self, from: Peer, label: Label, payload: &[u8]) -> Fate {
+        let envelope = Pattern::exact(label.words[1]);
+        let Some(matcher) = self.matcher_for(label) else { return Fate::Consumed };
+        let Some(request) = matcher.posted.take(envelope) else {
+            let body = Body::Whole(from, SmallVec::from_slice(payload));
+            matcher.unexpected.push(envelope, Arrival { envelope, body });
+            return Fate::Kept;
+        };
+        self.requests.fill(request, status(envelope, payload.len() as u64), payload);
+        Fate::Consumed
+    }
+
+    fn offer(&mut self, label: Label, offer: &Offer) -> Option<(Sink, Token)> {
+        let envelope = Pattern::exact(label.words[1]);
+        let Some(matcher) = self.matcher_for(label) else { return Some((Sink::empty(), 0)) };
+        let Some(request) = matcher.posted.take(envelope) else {
+            let body = Body::Offered(Box::new(offer.clone()));
+            matcher.unexpected.push(envelope, Arrival { envelope, body });
+            return None;
+        };
+        Some((self.requests.matched(request, status(envelope, offer.len())), request.to_bits()))
+    }
+
+    fn retract(&mut self, label: Label, is_it: &dyn Fn(&Offer) -> bool) -> bool {
+        let select =
+            |arrival: &Arrival| matches!(&arrival.body, Body::Offered(offer) if is_it(offer));
+        let envelope = Pattern::exact(label.words[1]);
+        self.matcher_for(label)
+            .and_then(|matcher| matcher.unexpected.withdraw(envelope, select))
+            .is_some()
+    }
+
+    fn sent(&mut self, token: Token, result: Result<(), endpoint::Error>) {
+        self.ended(token, result);
+    }
+
+    fn received(&mut self, token: Token, result: Result<(), endpoint::Error>) {
+        self.ended(token, result);
+    }
+
+    fn left(&mut self, _: Peer, cause: endpoint::Error) {
+        if matches!(cause, endpoint::Error::Lost { .. }) {
+            self.fail(self.explain(cause));
+        }
+    }
+}

@@ -1,0 +1,348 @@
+//! Waiting for requests, testing them, and giving them up.
+
+use std::future::{Future, poll_fn};
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use super::Core;
+use super::request::{Owned, RequestId, Requests, Work};
+use super::runtime::Runtime;
+use crate::mpi::{Error, ErrorClass, Result, Status};
+
+/// How a request ended. A truncated receive has both a status and an error.
+#[derive(Debug)]
+pub struct Completion {
+    /// What was received, or an empty status.
+    pub status: Status,
+    /// Why it failed, if it did.
+    pub error: Option<Error>,
+    /// The request is persistent, so its id stays valid.
+    pub persistent: bool,
+}
+
+impl Completion {
+    #[inline]
+    pub(super) fn of(status: Status, error: Option<Error>) -> Self {
+        Self { status, error, persistent: false }
+    }
+
+    /// A call that failed before there was anything to report.
+    #[cold]
+    pub(super) fn failed(error: Error) -> Self {
+        Self::of(Status::EMPTY, Some(error))
+    }
+
+    /// The error if there is one, and otherwise the status.
+    #[inline]
+    pub fn into_result(self) -> Result<Status> {
+        self.error.map_or(Ok(self.status), Err)
+    }
+}
+
+/// How many of a list of requests must be done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quorum {
+    /// All, and each is reported, an inactive one with an empty status.
+    All,
+    /// One, and only the first is reported.
+    Any,
+    /// One, and all that are done are reported.
+    Some,
+}
+
+/// What reporting a request does to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Harvest {
+    /// Frees it, or makes it inactive if it is persistent.
+    Take,
+    /// Nothing.
+    Peek,
+}
+
+/// The outcome of a test or wait on a list of requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Selected {
+    /// The quorum was not met, and nothing was reported.
+    Pending,
+    /// No request is active. Never for [`Quorum::All`].
+    Inactive,
+    /// This many were reported.
+    Reported(usize),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Inactive,
+    Pending,
+    Done,
+}
+
+impl Requests {
+    #[inline(always)]
+    fn phase(&mut self, id: RequestId) -> Result<Phase> {
+        if id == RequestId::SENT {
+            return Ok(Phase::Done);
+        }
+        match self.find(id)?.1.work {
+            Work::Done => Ok(Phase::Done),
+            Work::Exchange { .. } | Work::Persistent { .. } => self.phase_of_parts(id),
+            _ => Ok(Phase::Pending),
+        }
+    }
+
+    #[inline(never)]
+    fn phase_of_parts(&mut self, id: RequestId) -> Result<Phase> {
+        match self.find(id)?.1.work {
+            Work::Exchange { send, receive } => match self.phase(send)? {
+                Phase::Done => self.phase(receive),
+                other => Ok(other),
+            },
+            Work::Persistent { active, .. } => {
+                active.map_or(Ok(Phase::Inactive), |id| self.phase(id))
+            }
+            _ => Ok(Phase::Pending),
+        }
+    }
+
+    /// The outcome of a request that is not pending.
+    #[inline(always)]
+    fn harvest(&mut self, id: RequestId, harvest: Harvest) -> Completion {
+        if id == RequestId::SENT {
+            return Completion::of(Status::EMPTY, None);
+        }
+        match self.table.find_short(id.0) {
+            Some((key, request))
+                if matches!(request.work, Work::Done) && harvest == Harvest::Take =>
+            {
+                let label = request.label;
+                let completion =
+                    Completion::of(request.status, request.error.take().map(|e| e.labelled(label)));
+                self.table.remove(key);
+                completion
+            }
+            _ => self.harvest_slowly(id, harvest),
+        }
+    }
+
+    #[inline(never)]
+    fn harvest_slowly(&mut self, id: RequestId, harvest: Harvest) -> Completion {
+        let (key, request) = match self.find(id) {
+            Ok(found) => found,
+            Err(error) => return Completion::failed(error),
+        };
+        match &mut request.work {
+            &mut Work::Exchange { send, receive } => {
+                let (sent, received) =
+                    (self.harvest(send, harvest), self.harvest(receive, harvest));
+                if harvest == Harvest::Take {
+                    self.table.remove(key);
+                }
+                Completion::of(received.status, received.error.or(sent.error))
+            }
+            Work::Persistent { active, .. } => {
+                let round = active.take_if(|_| harvest == Harvest::Take).or(*active);
+                Completion {
+                    persistent: true,
+                    ..self.harvest(round.unwrap_or(RequestId::SENT), harvest)
+                }
+            }
+            _ => Completion::of(
+                request.status,
+                request.error.clone().map(|e| e.labelled(request.label)),
+            ),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn poll(&mut self, id: RequestId, harvest: Harvest) -> Option<Completion> {
+        match self.phase(id) {
+            Ok(Phase::Pending) => None,
+            Ok(_) => Some(self.harvest(id, harvest)),
+            Err(error) => Some(Completion::failed(error)),
+        }
+    }
+}
+
+/// A test or wait on a list, which may be asked many times.
+struct Selection<I, R> {
+    quorum: Quorum,
+    harvest: Harvest,
+    count: usize,
+    id_at: I,
+    report: R,
+    /// For `All`: no request before this one is pending.
+    next: usize,
+    /// The count of completions when the list was last looked at.
+    seen: Option<u64>,
+}
+
+impl<I: Fn(usize) -> Option<RequestId>, R: FnMut(usize, Completion)> Selection<I, R> {
+    /// `None` while the quorum is not met.
+    #[inline(always)]
+    fn attempt(&mut self, requests: &mut Requests) -> Result<Option<Selected>> {
+        if self.seen.replace(requests.completions) == Some(requests.completions) {
+            return Ok(None);
+        }
+        let phase_at = |requests: &mut Requests, index| {
+            (self.id_at)(index).map_or(Ok(Phase::Inactive), |id| requests.phase(id))
+        };
+        let (mut first_done, mut pending) = (None, false);
+        if self.quorum == Quorum::All {
+            while self.next < self.count {
+                if phase_at(requests, self.next)? == Phase::Pending {
+                    return Ok(None);
+                }
+                self.next += 1;
+            }
+            first_done = Some(0);
+        } else {
+            // A bad id is found before anything is reported, so that no outcome is lost.
+            for index in 0..self.count {
+                match phase_at(requests, index)? {
+                    Phase::Done if self.quorum == Quorum::Any => {
+                        first_done = Some(index);
+                        break;
+                    }
+                    Phase::Done => first_done = first_done.or(Some(index)),
+                    Phase::Pending => pending = true,
+                    Phase::Inactive => {}
+                }
+            }
+        }
+        let Some(first) = first_done else { return Ok((!pending).then_some(Selected::Inactive)) };
+
+        let mut reported = 0;
+        for index in first..if self.quorum == Quorum::Any { first + 1 } else { self.count } {
+            let id = (self.id_at)(index).unwrap_or(RequestId::SENT);
+            if self.quorum != Quorum::Some || matches!(phase_at(requests, index), Ok(Phase::Done)) {
+                (self.report)(index, requests.harvest(id, self.harvest));
+                reported += 1;
+            }
+        }
+        Ok(Some(Selected::Reported(reported)))
+    }
+}
+
+impl Runtime {
+    /// Waits for a request and takes its outcome. An id that is stale gives an error in it.
+    #[inline(always)]
+    pub fn wait(&self, id: RequestId) -> Completion {
+        self.driver.wait(|core| core.handler.requests.poll(id, Harvest::Take))
+    }
+
+    /// Like [`wait`](Self::wait), but makes progress only once.
+    #[inline]
+    pub fn test(&self, id: RequestId, harvest: Harvest) -> Option<Completion> {
+        self.driver.test(|core| core.handler.requests.poll(id, harvest))
+    }
+
+    /// Waits for, or with `block` false tests, a quorum of the requests `id_at(0..count)`, where
+    /// `None` is a null request. `report` gets the index and outcome of each. Both closures run
+    /// under the engine's lock, so they must not call MPI.
+    #[inline(always)]
+    pub fn select(
+        &self,
+        quorum: Quorum,
+        block: bool,
+        harvest: Harvest,
+        count: usize,
+        id_at: impl Fn(usize) -> Option<RequestId>,
+        report: impl FnMut(usize, Completion),
+    ) -> Result<Selected> {
+        let mut selection =
+            Selection { quorum, harvest, count, id_at, report, next: 0, seen: None };
+        let attempt = |core: &mut Core| selection.attempt(&mut core.handler.requests).transpose();
+        if block {
+            self.driver.wait(attempt)
+        } else {
+            self.driver.test(attempt).unwrap_or(Ok(Selected::Pending))
+        }
+    }
+
+    /// Starts a round of a persistent request.
+    pub fn start(&self, id: RequestId) -> Result<()> {
+        let start = self.driver.with(|core| {
+            let fault = match core
+                .handler
+                .requests
+                .find(id)
+                .map(|(_, request)| (&request.work, request.label))
+            {
+                Ok((Work::Persistent { start, active: None }, label)) => {
+                    return Ok((start.clone(), label));
+                }
+                Ok((Work::Persistent { .. }, label)) => {
+                    ("the request is active already; wait for it first", label)
+                }
+                Ok((_, label)) => ("only a persistent request can be started", label),
+                Err(error) => return Err(error),
+            };
+            Err(Error::new(ErrorClass::Request, fault.0).labelled(fault.1))
+        });
+        let (start, label) = start?;
+        let round = start().map_err(|error| error.labelled(label))?;
+        self.driver.with(|core| {
+            if let Work::Persistent { active, .. } = &mut core.handler.requests.find(id)?.1.work {
+                *active = Some(round);
+            }
+            Ok(())
+        })
+    }
+
+    /// Withdraws a request if it has not been matched. It must still be waited for, and its
+    /// status then says whether it was cancelled.
+    pub fn cancel(&self, id: RequestId) -> Result<()> {
+        self.driver.with(|core| cancel(core, id))
+    }
+
+    /// Gives up a request, which goes on until it completes. `memory` is dropped then, under the
+    /// engine's lock, so its destructor must do nothing but free it.
+    pub fn free(&self, id: RequestId, memory: Option<Box<dyn Send>>) -> Result<()> {
+        let owned = memory.map(|memory| Box::new(Owned { _memory: memory, buffered: 0 }));
+        self.driver.with(|core| core.handler.requests.abandon(id, owned)).map(drop)
+    }
+
+    /// The outcome of a request, for a future that [`block_on`](Self::block_on) runs.
+    pub(crate) fn finished(&self, id: RequestId) -> impl Future<Output = Completion> {
+        poll_fn(move |_| {
+            let completion = self.driver.with(|core| core.handler.requests.poll(id, Harvest::Take));
+            completion.map_or(Poll::Pending, Poll::Ready)
+        })
+    }
+
+    /// Runs a future on this stack. It is polled outside the lock, whenever a request completes.
+    pub(crate) fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        let mut future = pin!(future);
+        let mut seen = self.driver.with(|core| core.handler.requests.completions);
+        loop {
+            if let Poll::Ready(output) =
+                future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+            {
+                return output;
+            }
+            seen = self
+                .driver
+                .wait(|core| Some(core.handler.requests.completions).filter(|&now| now != seen));
+        }
+    }
+}
+
+pub(super) fn cancel(core: &mut Core, id: RequestId) -> Result<()> {
+    if id == RequestId::SENT {
+        return Ok(());
+    }
+    let (key, request) = core.handler.requests.find(id)?;
+    match request.work {
+        Work::Sending(send) => core.messenger.cancel(&mut core.handler, send),
+        Work::Posted { context, channel, pattern, .. } => {
+            if let Some(queues) = core.handler.contexts.get_mut(context) {
+                queues.matchers[channel as usize].posted.withdraw(pattern, |&other| other == key);
+            }
+            core.handler.requests.cancelled(key);
+        }
+        Work::Exchange { send, receive } => cancel(core, send).and(cancel(core, receive))?,
+        Work::Persistent { active: Some(round), .. } => cancel(core, round)?,
+        Work::Done | Work::Receiving | Work::Persistent { active: None, .. } => {}
+    }
+    Ok(())
+}

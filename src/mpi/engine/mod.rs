@@ -1,0 +1,74 @@
+//! Matching and requests: all that MPI keeps behind the endpoint's lock.
+
+mod arrival;
+pub mod completion;
+pub mod context;
+mod matching;
+pub mod point_to_point;
+pub mod request;
+pub mod runtime;
+
+use super::group::Process;
+use super::{Error, ErrorClass};
+use crate::endpoint::{self, Peer};
+use crate::support::table::{Key, Table};
+use arrival::Arrival;
+use context::Queues;
+use request::Requests;
+
+/// The endpoint's lock, lent for one step.
+type Core = endpoint::driver::Core<Engine>;
+
+/// The handler of MPI's messages.
+#[derive(Default)]
+pub(crate) struct Engine {
+    contexts: Table<Queues>,
+    /// Contexts whose communicator was freed while receives were posted on it.
+    lingering: Vec<Key>,
+    requests: Requests,
+    /// Messages taken by a matched probe, with the label of their communicator.
+    probed: Table<(Arrival, u32)>,
+    /// By process, for those that have been sent to.
+    peers: Vec<Option<Peer>>,
+    own_rank: u32,
+    /// Set when a rank is lost or the library is finalized. No receive waits after that.
+    failure: Option<Error>,
+}
+
+impl Engine {
+    #[inline]
+    fn peer(&self, process: Process) -> Option<Peer> {
+        *self.peers.get(process.0 as usize)?
+    }
+
+    /// Puts an endpoint's error in terms of ranks.
+    #[cold]
+    fn explain(&self, error: endpoint::Error) -> Error {
+        let (peer, why) = match &error {
+            endpoint::Error::Lost { peer, cause } => (*peer, cause.to_string()),
+            endpoint::Error::Left(peer) => match &self.failure {
+                Some(failure) => return failure.clone(),
+                None => (*peer, "it has finalized".to_owned()),
+            },
+            _ => return error.into(),
+        };
+        let who = match self.peers.iter().position(|&known| known == Some(peer)) {
+            Some(rank) => format!("rank {rank}"),
+            None => "a rank that was sending to it".to_owned(),
+        };
+        Error::new(
+            ErrorClass::ProcAborted,
+            format_args!("rank {} lost {who}: {why}", self.own_rank),
+        )
+    }
+
+    /// Ends every posted receive, since what it waits for may never come.
+    fn fail(&mut self, error: Error) {
+        let failure = self.failure.get_or_insert(error);
+        for key in self.contexts.keys_where(|_| true) {
+            for request in self.contexts.get_mut(key).into_iter().flat_map(Queues::take_posted) {
+                self.requests.complete(request, Err(failure.clone()));
+            }
+        }
+    }
+}

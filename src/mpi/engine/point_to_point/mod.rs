@@ -1,0 +1,195 @@
+//! Point-to-point calls, on raw buffers.
+
+mod probe;
+mod receive;
+mod send;
+
+use std::sync::Arc;
+
+use super::completion::Completion;
+use super::context::Channel::PointToPoint;
+use super::request::{RequestId, Starter, Work};
+use crate::datatype::{Sink, Source};
+use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Status, Tag};
+use crate::transport::Urgency;
+pub use probe::{MessageId, improbe, iprobe, mprobe, probe};
+pub(crate) use receive::Receive;
+pub(crate) use send::Send;
+pub use send::SendMode;
+
+/// `MPI_Send` and its modes.
+#[inline(always)]
+pub fn send(
+    comm: &Communicator,
+    source: &Source,
+    to: Rank,
+    tag: Tag,
+    mode: SendMode,
+) -> Result<()> {
+    match Send::new(comm, PointToPoint, to, tag)?.start(source, mode, Urgency::Now)? {
+        RequestId::SENT => Ok(()),
+        request => finish_send(comm, request),
+    }
+}
+
+#[inline(never)]
+fn finish_send(comm: &Communicator, request: RequestId) -> Result<()> {
+    comm.runtime().wait(request).error.map_or(Ok(()), Err)
+}
+
+/// `MPI_Isend` and its modes.
+#[inline(always)]
+pub fn isend(
+    comm: &Communicator,
+    source: &Source,
+    to: Rank,
+    tag: Tag,
+    mode: SendMode,
+) -> Result<RequestId> {
+    Send::new(comm, PointToPoint, to, tag)?.start(source, mode, Urgency::Soon)
+}
+
+/// `MPI_Recv`.
+#[inline(always)]
+pub fn recv(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Completion {
+    match Receive::new(comm, PointToPoint, from, tag) {
+        Ok(receive) => receive.wait(sink),
+        Err(error) => Completion::failed(error),
+    }
+}
+
+/// `MPI_Irecv`.
+#[inline(always)]
+pub fn irecv(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Result<RequestId> {
+    Receive::new(comm, PointToPoint, from, tag)?.start(sink)
+}
+
+/// `MPI_Send_init` and its modes.
+pub fn send_init(
+    comm: &Communicator,
+    source: Source,
+    to: Rank,
+    tag: Tag,
+    mode: SendMode,
+) -> Result<RequestId> {
+    Send::new(comm, PointToPoint, to, tag)?;
+    let own = comm.clone();
+    persistent(comm, Arc::new(move || isend(&own, &source, to, tag, mode)))
+}
+
+/// `MPI_Recv_init`.
+pub fn recv_init(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Result<RequestId> {
+    Receive::new(comm, PointToPoint, from, tag)?;
+    let own = comm.clone();
+    persistent(comm, Arc::new(move || irecv(&own, sink.clone(), from, tag)))
+}
+
+fn persistent(comm: &Communicator, start: Starter) -> Result<RequestId> {
+    comm.runtime().driver.with(|core| {
+        core.handler.requests.check_room()?;
+        let work = Work::Persistent { start: Arc::clone(&start), active: None };
+        let label = core.handler.label_of(comm);
+        Ok(core.handler.requests.add(work, Status::EMPTY, label).into())
+    })
+}
+
+/// `MPI_Sendrecv`.
+#[inline]
+pub fn sendrecv(
+    comm: &Communicator,
+    source: &Source,
+    to: (Rank, Tag),
+    sink: Sink,
+    from: (Rank, Tag),
+) -> Completion {
+    let started = start_both(comm, source, to, sink, from);
+    started.map_or_else(Completion::failed, |(send, receive)| {
+        let received = comm.runtime().wait(receive);
+        let sent = if send == RequestId::SENT { Ok(()) } else { finish_send(comm, send) };
+        Completion::of(received.status, received.error.or(sent.err()))
+    })
+}
+
+/// `MPI_Isendrecv`.
+pub fn isendrecv(
+    comm: &Communicator,
+    source: &Source,
+    to: (Rank, Tag),
+    sink: Sink,
+    from: (Rank, Tag),
+) -> Result<RequestId> {
+    start_both(comm, source, to, sink, from).map(|(send, receive)| join(comm, send, receive))
+}
+
+/// `MPI_Sendrecv_replace`.
+pub fn sendrecv_replace(
+    comm: &Communicator,
+    buffer: Sink,
+    to: (Rank, Tag),
+    from: (Rank, Tag),
+) -> Completion {
+    isendrecv_replace(comm, buffer, to, from)
+        .map_or_else(Completion::failed, |id| comm.runtime().wait(id))
+}
+
+/// `MPI_Isendrecv_replace`.
+pub fn isendrecv_replace(
+    comm: &Communicator,
+    buffer: Sink,
+    to: (Rank, Tag),
+    from: (Rank, Tag),
+) -> Result<RequestId> {
+    let receive = Receive::new(comm, PointToPoint, from.0, from.1)?;
+    let send = Send::new(comm, PointToPoint, to.0, to.1)?.start_copy(&buffer.as_source())?;
+    Ok(join(comm, send, receive.start_surely(buffer)))
+}
+
+/// Sends first, so that the peer can begin. Nothing starts unless both can.
+#[inline(always)]
+fn start_both(
+    comm: &Communicator,
+    source: &Source,
+    to: (Rank, Tag),
+    sink: Sink,
+    from: (Rank, Tag),
+) -> Result<(RequestId, RequestId)> {
+    let receive = Receive::new(comm, PointToPoint, from.0, from.1)?;
+    let send = Send::new(comm, PointToPoint, to.0, to.1)?.start_standard(source)?;
+    Ok((send, receive.start_surely(sink)))
+}
+
+fn join(comm: &Communicator, send: RequestId, receive: RequestId) -> RequestId {
+    comm.runtime().driver.with(|core| {
+        let label = core.handler.label_of(comm);
+        core.handler.requests.add(Work::Exchange { send, receive }, Status::EMPTY, label).into()
+    })
+}
+
+impl super::Engine {
+    fn label_of(&self, comm: &Communicator) -> u32 {
+        self.contexts.get(comm.context().key()).map_or(0, |queues| queues.label)
+    }
+}
+
+#[inline(always)]
+fn check_rank(comm: &Communicator, rank: Rank, role: &str) -> Result<u32> {
+    #[cold]
+    fn bad(rank: Rank, size: u32, role: &str) -> Error {
+        let message =
+            format_args!("the {role} is {rank}, but the communicator has ranks 0 to {}", size - 1);
+        Error::new(ErrorClass::Rank, message)
+    }
+    rank.get().filter(|&rank| rank < comm.size()).ok_or_else(|| bad(rank, comm.size(), role))
+}
+
+#[inline(always)]
+fn check_tag(tag: Tag) -> Result<u32> {
+    #[cold]
+    fn bad(tag: Tag) -> Error {
+        Error::new(
+            ErrorClass::Tag,
+            format_args!("the tag is {tag}, but must be from 0 to {}", Tag::MAX),
+        )
+    }
+    tag.get().ok_or_else(|| bad(tag))
+}

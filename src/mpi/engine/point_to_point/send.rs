@@ -1,0 +1,189 @@
+//! Starting a send, in each mode.
+
+use super::{check_rank, check_tag};
+use crate::datatype::Source;
+use crate::endpoint::messenger::{Label, Mode, SendId};
+use crate::mpi::engine::Core;
+use crate::mpi::engine::context::Channel;
+use crate::mpi::engine::matching::Pattern;
+use crate::mpi::engine::request::{Owned, RequestId, Work};
+use crate::mpi::engine::runtime::Runtime;
+use crate::mpi::group::Process;
+use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Status, Tag};
+use crate::transport::Urgency;
+
+/// When a send completes. A ready send is a standard one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    /// Once its buffer can be reused.
+    Standard,
+    /// Once a receive has matched it, too.
+    Synchronous,
+    /// At once. A copy waits for the receiver, within the size of the attached buffer.
+    Buffered,
+}
+
+/// A send whose destination and tag have been checked.
+#[derive(Clone, Copy)]
+pub(crate) struct Send<'a> {
+    comm: &'a Communicator,
+    /// `None` for [`Rank::NULL`].
+    to: Option<Process>,
+    label: Label,
+}
+
+impl<'a> Send<'a> {
+    #[inline(always)]
+    pub fn new(comm: &'a Communicator, channel: Channel, to: Rank, tag: Tag) -> Result<Self> {
+        let envelope = Pattern::new(Some(comm.rank()), Some(check_tag(tag)?));
+        let (to, context) = match check_rank_or_null(comm, to)? {
+            Some(rank) => {
+                let (process, context) = comm.destination(rank);
+                (Some(process), context)
+            }
+            None => (None, 0),
+        };
+        Ok(Self {
+            comm,
+            to,
+            label: Label { channel: channel as u16, words: [context, envelope.to_bits()] },
+        })
+    }
+
+    /// Starts a standard send that is about to be waited for.
+    #[inline]
+    pub fn start_standard(self, source: &Source) -> Result<RequestId> {
+        self.start(source, SendMode::Standard, Urgency::Now)
+    }
+
+    #[inline(always)]
+    pub fn start(self, source: &Source, mode: SendMode, urgency: Urgency) -> Result<RequestId> {
+        let Some(process) = self.to else { return Ok(RequestId::SENT) };
+        let mode = match mode {
+            SendMode::Standard => Mode::Standard,
+            SendMode::Synchronous => Mode::Synchronous,
+            SendMode::Buffered => return self.start_buffered(source),
+        };
+        let runtime = self.comm.runtime();
+        loop {
+            let started = runtime.driver.with(|core| {
+                let peer = core.handler.peer(process)?;
+                if let Err(error) = core.handler.requests.check_room() {
+                    return Some(Err(error));
+                }
+                Some(match core.messenger.send(peer, self.label, source, mode, urgency) {
+                    Ok(None) => Ok(RequestId::SENT),
+                    Ok(Some(send)) => Ok(track(core, self.comm, send)),
+                    Err(error) => Err(core.handler.explain(error)),
+                })
+            });
+            match started {
+                Some(result) => return result,
+                None => runtime.connect(process)?,
+            }
+        }
+    }
+
+    /// Sends a copy of `source`, which the request owns.
+    pub fn start_copy(self, source: &Source) -> Result<RequestId> {
+        let (request, owned) = self.send_copy(source, 0)?;
+        self.comm.runtime().driver.with(|core| {
+            if let Ok((_, request)) = core.handler.requests.find(request) {
+                request.owned = Some(owned);
+            }
+        });
+        Ok(request)
+    }
+
+    #[inline(never)]
+    fn start_buffered(self, source: &Source) -> Result<RequestId> {
+        let runtime = self.comm.runtime();
+        runtime.make_buffer_room(source.len())?;
+        let (request, owned) = self.send_copy(source, source.len())?;
+        runtime.driver.with(|core| core.handler.requests.abandon(request, Some(owned)))?;
+        Ok(RequestId::SENT)
+    }
+
+    /// The caller gives the memory to the request.
+    #[allow(unsafe_code)]
+    fn send_copy(self, source: &Source, buffered: u64) -> Result<(RequestId, Box<Owned>)> {
+        let len = if self.to.is_some() { source.len() as usize } else { 0 };
+        let mut copy = <u8 as zerocopy::FromZeros>::new_vec_zeroed(len).map_err(|_| {
+            Error::new(
+                ErrorClass::NoMem,
+                format_args!("no memory for a copy of the {len}-byte message"),
+            )
+        })?;
+        source.read(0, &mut copy);
+        // SAFETY: moving a vector does not move its bytes, and the request keeps it until it is done.
+        let source = unsafe { Source::bytes(copy.as_ptr(), len) };
+        let owned = Box::new(Owned { _memory: Box::new(copy), buffered });
+        Ok((self.start_standard(&source)?, owned))
+    }
+}
+
+#[inline(always)]
+fn check_rank_or_null(comm: &Communicator, to: Rank) -> Result<Option<u32>> {
+    if to == Rank::NULL { Ok(None) } else { check_rank(comm, to, "destination").map(Some) }
+}
+
+/// Makes a request for a send that did not complete at once.
+#[inline(never)]
+fn track(core: &mut Core, comm: &Communicator, send: SendId) -> RequestId {
+    let label = core.handler.label_of(comm);
+    let request = core.handler.requests.add(Work::Sending(send), Status::EMPTY, label);
+    if core.messenger.name_send(send, request.to_bits()) {
+        // Credit or room may have come back, and the program may not call again for a long time.
+        core.progress();
+    }
+    request.into()
+}
+
+impl Runtime {
+    /// Allows buffered sends to hold up to `size` bytes, or with `u64::MAX` any amount. The
+    /// copies are on the heap, so that the user's buffer cannot fragment.
+    pub fn attach_buffer(&self, size: u64) -> Result<()> {
+        self.driver.with(|core| match core.handler.requests.attached {
+            Some(_) => {
+                Err(Error::new(ErrorClass::Buffer, "a buffer is attached already; detach it first"))
+            }
+            None => {
+                core.handler.requests.attached = Some(size);
+                Ok(())
+            }
+        })
+    }
+
+    /// Waits until every buffered send has left.
+    pub fn flush_buffer(&self) {
+        self.driver.wait(|core| (core.handler.requests.buffered == 0).then_some(()));
+    }
+
+    /// Flushes, and returns the size that was attached, if any was.
+    pub fn detach_buffer(&self) -> Option<u64> {
+        self.flush_buffer();
+        self.driver.with(|core| core.handler.requests.attached.take())
+    }
+
+    fn make_buffer_room(&self, len: u64) -> Result<()> {
+        self.driver.with(|core| {
+            let fits = |core: &Core| {
+                let requests = &core.handler.requests;
+                requests.attached.is_some_and(|size| len <= size.saturating_sub(requests.buffered))
+            };
+            // Earlier sends may have been received meanwhile.
+            while !fits(core) && core.progress() {}
+            let requests = &core.handler.requests;
+            let message = match requests.attached {
+                _ if fits(core) => return Ok(()),
+                None => "a buffered send needs a buffer; attach one first".to_owned(),
+                Some(size) => format!(
+                    "a buffered send of {len} bytes does not fit: the attached buffer has {size}, \
+                     of which earlier sends hold {}",
+                    requests.buffered
+                ),
+            };
+            Err(Error::new(ErrorClass::Buffer, message))
+        })
+    }
+}

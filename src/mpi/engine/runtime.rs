@@ -1,0 +1,173 @@
+//! One rank's MPI library, from joining its job to leaving it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::completion::cancel;
+use super::context::Context;
+use super::request::Work;
+use super::{Core, Engine};
+use crate::Settings;
+use crate::boot::Bootstrap;
+use crate::endpoint::driver::Driver;
+use crate::endpoint::{Address, Builder};
+use crate::mpi::communicator::ContextIds;
+use crate::mpi::group::{Group, Process};
+use crate::mpi::{Communicator, Error, ErrorClass, Result};
+
+/// What all of a rank's communicators and requests share. Any thread may use it.
+pub struct Runtime {
+    pub(crate) driver: Driver<Engine>,
+    bootstrap: Mutex<Box<dyn Bootstrap>>,
+    settings: Settings,
+    rank: u32,
+    app_number: u32,
+}
+
+/// The communicators that a rank starts with.
+pub struct Started {
+    /// `MPI_COMM_WORLD`
+    pub world: Communicator,
+    /// `MPI_COMM_SELF`
+    pub own: Communicator,
+}
+
+/// The library that a communicator belongs to.
+#[inline]
+pub fn runtime(comm: &Communicator) -> &Arc<Runtime> {
+    comm.runtime()
+}
+
+impl Runtime {
+    /// Starts an endpoint and joins the job. Every rank must call it.
+    pub fn join(endpoint: Builder, mut bootstrap: Box<dyn Bootstrap>) -> Result<Started> {
+        let (rank, size) = (bootstrap.rank(), bootstrap.size());
+        if rank >= size || size > i32::MAX as u32 {
+            return Err(Error::new(
+                ErrorClass::Other,
+                format_args!("the launcher says this is rank {rank} of {size}"),
+            ));
+        }
+        if rank == 0 {
+            Settings::unknown_in_env()
+                .iter()
+                .for_each(|unknown| eprintln!("weft: warning: {unknown}"));
+        }
+        let (driver, settings) = endpoint.start(Engine { own_rank: rank, ..Engine::default() })?;
+        bootstrap.exchange(&driver.with(|core| core.messenger.address()).to_string())?;
+        let app_number = bootstrap.app_number();
+        let runtime =
+            Arc::new(Self { driver, bootstrap: Mutex::new(bootstrap), settings, rank, app_number });
+
+        // The first contexts of every rank have the same ids.
+        let predefined = |rank, group| {
+            let context = Context::reserve(&runtime);
+            let ids = ContextIds::Same(context.id());
+            Communicator::assemble(context, rank, group, ids)
+        };
+        let world = predefined(rank, Group::consecutive(Process(0), size));
+        Ok(Started { world, own: predefined(0, Group::consecutive(Process(rank), 1)) })
+    }
+
+    /// The settings in force.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// `MPI_APPNUM`
+    pub fn app_number(&self) -> u32 {
+        self.app_number
+    }
+
+    fn bootstrap(&self) -> MutexGuard<'_, Box<dyn Bootstrap>> {
+        self.bootstrap.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes a peer of a process, on first use.
+    #[cold]
+    pub(super) fn connect(&self, process: Process) -> Result<()> {
+        let (own_address, failure) =
+            self.driver.with(|core| (core.messenger.address(), core.handler.failure.clone()));
+        failure.map_or(Ok(()), Err)?;
+        let address: Address = if process.0 == self.rank {
+            own_address
+        } else {
+            self.bootstrap().address_of(process.0)?.parse()?
+        };
+        self.driver.with(|core| {
+            let peer = core.messenger.connect(&address).map_err(|error| {
+                let message =
+                    format_args!("rank {} cannot send to rank {}: {error}", self.rank, process.0);
+                Error::new(ErrorClass::ProcAborted, message)
+            })?;
+            let (peers, index) = (&mut core.handler.peers, process.0 as usize);
+            peers.resize(peers.len().max(index + 1), None);
+            peers[index] = Some(peer);
+            Ok(())
+        })
+    }
+
+    /// The name of the backend that carries messages to `rank`, which is below `comm`'s size.
+    pub(crate) fn backend_to(&self, comm: &Communicator, rank: u32) -> Result<&'static str> {
+        let (process, _) = comm.destination(rank);
+        self.connect(process)?;
+        let name = self.driver.with(|core| core.messenger.backend_of(core.handler.peer(process)?));
+        name.ok_or_else(|| {
+            Error::new(ErrorClass::ProcAborted, format_args!("rank {rank} has left"))
+        })
+    }
+
+    /// `MPI_Finalize`. Afterwards no buffer is in use, and every call that needs a peer fails.
+    pub fn finalize(&self, world: &Communicator) -> Result<()> {
+        let result = self.settle(world);
+        let peers = self.driver.with(|core| core.messenger.peers());
+        self.driver.with(|core| peers.iter().for_each(|&peer| core.messenger.say_goodbye(peer)));
+        if result.is_ok() {
+            self.flush();
+        }
+        self.shut_down(Error::new(ErrorClass::Other, "MPI has been finalized"));
+        result.and_then(|()| Ok(self.bootstrap().finalize()?))
+    }
+
+    /// Completes the sends that nobody waited for, or withdraws them if no receive ever will.
+    fn settle(&self, world: &Communicator) -> Result<()> {
+        world.barrier()?;
+        self.flush();
+        let sending = |core: &Core| {
+            core.handler.requests.table.keys_where(|r| matches!(r.work, Work::Sending(_)))
+        };
+        let mut pending = self.driver.with(|core| {
+            let pending = sending(core);
+            pending.iter().try_for_each(|&key| cancel(core, key.into())).map(|()| pending)
+        })?;
+        self.driver.wait(|core| {
+            let table = &core.handler.requests.table;
+            let done = |key: &mut _| table.get(*key).is_none_or(|r| matches!(r.work, Work::Done));
+            while pending.pop_if(done).is_some() {}
+            pending.is_empty().then_some(())
+        });
+        world.barrier()
+    }
+
+    fn flush(&self) {
+        self.driver.wait(|Core { messenger, .. }| {
+            messenger.peers().into_iter().all(|peer| messenger.is_flushed(peer)).then_some(())
+        });
+    }
+
+    /// Leaves the job without a word, which the other ranks see as a failure. Every pending
+    /// operation fails with `reason`, and no buffer is in use afterwards.
+    pub fn shut_down(&self, reason: Error) {
+        self.driver.with(|core| {
+            core.handler.fail(reason);
+            for peer in core.messenger.peers() {
+                core.messenger.disconnect(&mut core.handler, peer);
+            }
+        });
+    }
+
+    /// `MPI_Abort`: ends the whole job with this exit status.
+    pub fn abort(&self, status: i32, reason: &str) -> ! {
+        self.bootstrap().abort(status, reason);
+        std::process::exit(status)
+    }
+}

@@ -1,0 +1,14 @@
+//! MPI with raw buffers and plain handles, for the bindings of other languages.
+//!
+//! The buffers' constructors are `unsafe`: each must stay valid until its operation has completed.
+//! This module follows the needs of Weft's own C API, and may change in any release.
+#![doc(hidden)]
+
+pub use super::engine::completion::{Completion, Harvest, Quorum, Selected};
+pub use super::engine::point_to_point::{
+    MessageId, SendMode, improbe, iprobe, irecv, isend, isendrecv, isendrecv_replace, mprobe,
+    probe, recv, recv_init, send, send_init, sendrecv, sendrecv_replace,
+};
+pub use super::engine::request::RequestId;
+pub use super::engine::runtime::{Runtime, Started, runtime};
+pub use crate::support::biased_lock::{BiasedGuard, BiasedLock};
