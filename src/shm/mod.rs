@@ -235,7 +235,7 @@ impl Shm {
 
 impl Transport for Shm {
     fn profile(&self) -> Profile {
-        let max_payload = Dwords::covering(ring::MAX_PAYLOAD as u32);
+        let max_payload = Dwords::covering(sync::MAX_PAYLOAD as u32);
         let mut profile = Profile::new("shm", self.listener.name().to_owned(), max_payload);
         profile.eager_limit = self.eager_limit;
         profile.fragment = FRAGMENT;

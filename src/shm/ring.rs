@@ -11,15 +11,11 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crossbeam_utils::CachePadded;
 
-use super::sync::{AtomicU32, AtomicU64, Shadow};
+use super::sync::{AtomicU32, AtomicU64, DATA, MAX_PAYLOAD, SLOTS, Shadow};
 use crate::transport::Header;
 
 const LINE: usize = 64;
 const SHORT_PAYLOAD: usize = 32;
-const SLOTS: usize = if cfg!(all(test, loom)) { 2 } else { 256 };
-/// Well inside one core's second-level cache.
-const DATA: usize = if cfg!(all(test, loom)) { 4 * LINE } else { 256 << 10 };
-pub const MAX_PAYLOAD: usize = if cfg!(all(test, loom)) { 2 * LINE } else { 32 << 10 };
 
 /// The shared part. All zeros is an empty ring.
 #[repr(C)]
@@ -32,6 +28,7 @@ pub struct Ring {
     data_shadow: Shadow<{ DATA / LINE }>,
 }
 
+#[derive(Default)]
 #[repr(C, align(64))]
 struct Slot {
     /// One more than the number of the frame that it holds.
@@ -40,8 +37,7 @@ struct Slot {
     payload: UnsafeCell<[u8; SHORT_PAYLOAD]>,
 }
 
-#[cfg(not(all(test, loom)))]
-const _: () = assert!(size_of::<Slot>() == LINE);
+const _: () = assert!(size_of::<Slot>() == LINE || size_of::<AtomicU32>() != 4);
 const _: () = assert!(SLOTS.is_power_of_two() && DATA.is_power_of_two() && 2 * MAX_PAYLOAD <= DATA);
 
 /// Frames and data bytes since the ring was made. Both wrap.
@@ -64,6 +60,18 @@ impl Position {
         let skipped = if start + lines > DATA { DATA - start } else { 0 };
         let start = (start + skipped) % DATA;
         (start..start + len, self.data.wrapping_add((skipped + lines) as u32))
+    }
+}
+
+impl Default for Ring {
+    fn default() -> Self {
+        Self {
+            consumed: CachePadded::default(),
+            slots: std::array::from_fn(|_| Slot::default()),
+            data: UnsafeCell::new([0; DATA]),
+            slot_shadow: Shadow::default(),
+            data_shadow: Shadow::default(),
+        }
     }
 }
 
@@ -218,23 +226,4 @@ impl Reader {
     fn publish(&self, ring: &Ring) {
         ring.consumed.store(u64::from(self.next.data) << 32 | u64::from(self.next.frames), Release);
     }
-}
-
-/// An empty ring of this process alone, which is never freed.
-#[cfg(all(test, loom))]
-pub fn leaked() -> (Writer, Reader) {
-    let slot = |_| Slot {
-        stamp: AtomicU32::new(0),
-        header: Header::default().into(),
-        payload: [0; SHORT_PAYLOAD].into(),
-    };
-    let ring = NonNull::from(Box::leak(Box::new(Ring {
-        consumed: CachePadded::default(),
-        slots: std::array::from_fn(slot),
-        data: [0; DATA].into(),
-        slot_shadow: Shadow::default(),
-        data_shadow: Shadow::default(),
-    })));
-    // SAFETY: the ring is new and lives for ever, and these are its only ends.
-    unsafe { (Writer::new(ring), Reader::new(ring)) }
 }

@@ -1,43 +1,23 @@
-//! The atomics of shared memory, which loom replaces in order to check their orderings.
+//! What the lock-free parts are made of. `tests/loom` builds them on a module of the same shape,
+//! with loom's atomics and a tiny ring.
 
-#[cfg(not(all(test, loom)))]
+use std::ops::Range;
 pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-#[cfg(all(test, loom))]
-pub use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
+/// Frames that a ring holds.
+pub const SLOTS: usize = 256;
+/// A ring's bytes for long payloads: well inside one core's second-level cache.
+pub const DATA: usize = 256 << 10;
+pub const MAX_PAYLOAD: usize = 32 << 10;
 
-/// Stands for `CELLS` pieces of plain memory, so that loom can see races on them. It takes no
-/// space outside loom.
-#[cfg(not(all(test, loom)))]
+/// Stands for `CELLS` pieces of plain memory, so that loom can see races on them.
 #[derive(Default)]
-pub struct Shadow<const CELLS: usize>;
+pub struct Shadow<const CELLS: usize>(());
 
-#[cfg(not(all(test, loom)))]
 impl<const CELLS: usize> Shadow<CELLS> {
     #[inline(always)]
-    pub fn read(&self, _cells: std::ops::Range<usize>) {}
+    pub fn read(&self, _cells: Range<usize>) {}
 
     #[inline(always)]
-    pub fn write(&self, _cells: std::ops::Range<usize>) {}
-}
-
-#[cfg(all(test, loom))]
-pub struct Shadow<const CELLS: usize>([loom::cell::UnsafeCell<()>; CELLS]);
-
-#[cfg(all(test, loom))]
-impl<const CELLS: usize> Default for Shadow<CELLS> {
-    fn default() -> Self {
-        Self(std::array::from_fn(|_| loom::cell::UnsafeCell::new(())))
-    }
-}
-
-#[cfg(all(test, loom))]
-impl<const CELLS: usize> Shadow<CELLS> {
-    pub fn read(&self, cells: std::ops::Range<usize>) {
-        self.0[cells].iter().for_each(|cell| cell.with(drop));
-    }
-
-    pub fn write(&self, cells: std::ops::Range<usize>) {
-        self.0[cells].iter().for_each(|cell| cell.with_mut(drop));
-    }
+    pub fn write(&self, _cells: Range<usize>) {}
 }

@@ -10,31 +10,17 @@ fn every_name_and_spelling_starts_the_ranks() {
     for name in ["mpiexec", "mpirun"] {
         let path = directory.path().join(name);
         symlink(WEFT, &path).unwrap();
-        for options in [
-            "-n 3",
-            "--n 3",
-            "-np 3",
-            "--np=3",
-            "-n3",
-            "-oversubscribe -n 3 --",
-        ] {
+        for options in ["-n 3", "--n 3", "-np 3", "--np=3", "-n3", "-oversubscribe -n 3 --"] {
             let mut command = piped(&path);
-            command
-                .args(options.split(' '))
-                .args(["printenv", "PMI_RANK"]);
-            assert_eq!(
-                sorted_lines(&run(&mut command).succeeded()),
-                ["0", "1", "2"]
-            );
+            command.args(options.split(' ')).args(["printenv", "PMI_RANK"]);
+            assert_eq!(sorted_lines(&run(&mut command).succeeded()), ["0", "1", "2"]);
         }
     }
 }
 
 #[test]
 fn the_programs_arguments_arrive_unchanged() {
-    let arguments = [
-        "-np", "1", "printf", "[%s]", "-np", "--help", "--", "a $b", "",
-    ];
+    let arguments = ["-np", "1", "printf", "[%s]", "-np", "--help", "--", "a $b", ""];
     let printed = run(&mut weft_run(&arguments)).succeeded();
     assert_eq!(printed, "[-np][--help][--][a $b][]");
 }
@@ -72,11 +58,7 @@ fn a_program_in_the_current_directory_needs_no_path() {
     let directory = tempfile::tempdir().unwrap();
     symlink(WEFT, directory.path().join("a.out")).unwrap();
     let mut command = weft_run(&["-n", "1", "a.out", "--version"]);
-    assert!(
-        run(command.current_dir(&directory))
-            .succeeded()
-            .starts_with("weft ")
-    );
+    assert!(run(command.current_dir(&directory)).succeeded().starts_with("weft "));
 }
 
 #[test]
@@ -86,22 +68,11 @@ fn ranks_that_fit_get_disjoint_cpus_and_the_rest_get_all() {
     let job = |ranks: usize| {
         let show = "sed -n 's/^Cpus_allowed_list:\t//p' /proc/self/status";
         let ranks = ranks.to_string();
-        run(&mut weft_run(&[
-            "-n",
-            &ranks,
-            "--report-bindings",
-            "sh",
-            "-c",
-            show,
-        ]))
+        run(&mut weft_run(&["-n", &ranks, "--report-bindings", "sh", "-c", show]))
     };
 
     let fitting = job(cpus.len());
-    let mut given: Vec<usize> = fitting
-        .stdout
-        .lines()
-        .map(|cpu| cpu.parse().unwrap())
-        .collect();
+    let mut given: Vec<usize> = fitting.stdout.lines().map(|cpu| cpu.parse().unwrap()).collect();
     given.sort_unstable();
     assert_eq!(given, cpus);
     let first = format!("weft: rank 0 is bound to CPU {}\n", cpus[0]);

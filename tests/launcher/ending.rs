@@ -19,41 +19,13 @@ fn a_failure_after_finalize_lets_the_others_finish() {
 #[test]
 fn a_rank_that_leaves_early_never_hangs_the_rest() {
     for (job, status, text) in [
-        (
-            "init; rank 1 && exit 9; barrier",
-            9,
-            "rank 1 exited with status 9 without",
-        ),
-        (
-            "init; rank 1 && exit 0; barrier",
-            1,
-            "without calling MPI_Finalize",
-        ),
-        (
-            "rank 1 && exit 0; init; barrier",
-            1,
-            "rank 1 exited without calling MPI_Init",
-        ),
-        (
-            "rank 1 && exit 3; sleep 100",
-            3,
-            "rank 1 exited with status 3",
-        ),
-        (
-            "init; rank 1 && finalize && exit; barrier",
-            1,
-            "rank 1 exited after MPI_Finalize",
-        ),
-        (
-            "init; rank 1 && exec {PMI_FD}>&-; sleep 100",
-            1,
-            "rank 1 left the job",
-        ),
-        (
-            "rank 1 && echo hello >&$PMI_FD; sleep 100",
-            1,
-            "rank 1 wrote \"hello\"",
-        ),
+        ("init; rank 1 && exit 9; barrier", 9, "rank 1 exited with status 9 without"),
+        ("init; rank 1 && exit 0; barrier", 1, "without calling MPI_Finalize"),
+        ("rank 1 && exit 0; init; barrier", 1, "rank 1 exited without calling MPI_Init"),
+        ("rank 1 && exit 3; sleep 100", 3, "rank 1 exited with status 3"),
+        ("init; rank 1 && finalize && exit; barrier", 1, "rank 1 exited after MPI_Finalize"),
+        ("init; rank 1 && exec {PMI_FD}>&-; sleep 100", 1, "rank 1 left the job"),
+        ("rank 1 && echo hello >&$PMI_FD; sleep 100", 1, "rank 1 wrote \"hello\""),
     ] {
         run(&mut script(3, job)).failed(status, text);
     }
@@ -65,13 +37,9 @@ fn a_killed_rank_is_named_and_even_stubborn_ranks_end() {
     let mut job = Job::start(&mut script(3, &job));
     let mut lines: Vec<_> = (0..3).map(|_| job.line()).collect();
     lines.sort_by_key(|line| line.chars().last());
-    let pids: Vec<_> = lines
-        .iter()
-        .map(|line| parse_pids(&line[..line.len() - 1]))
-        .collect();
+    let pids: Vec<_> = lines.iter().map(|line| parse_pids(&line[..line.len() - 1])).collect();
     kill_process(pids[1][2], Signal::KILL).unwrap();
-    job.finish()
-        .failed(137, "rank 1 was killed by signal 9 (SIGKILL)");
+    job.finish().failed(137, "rank 1 was killed by signal 9 (SIGKILL)");
     assert!(all_gone(&pids.concat()));
 }
 
@@ -89,10 +57,7 @@ fn a_job_that_succeeds_leaves_nothing_either() {
 
 #[test]
 fn sigkill_of_the_launchers_process_group_leaves_nothing() {
-    let mut job = Job::start(&mut script(
-        3,
-        &format!("trap '' TERM; {FAMILY} $PPID; wait"),
-    ));
+    let mut job = Job::start(&mut script(3, &format!("trap '' TERM; {FAMILY} $PPID; wait")));
     let pids = job.pids(3);
     kill_process_group(Pid::from_child(&job.child), Signal::KILL).unwrap();
     assert_eq!(job.child.wait().unwrap().signal(), Some(9));
@@ -111,10 +76,7 @@ fn sigkill_of_the_agent_leaves_nothing() {
 #[test]
 fn killing_the_launcher_by_name_would_spare_the_agent() {
     let job = r"tr -d '\0' </proc/$PPID/cmdline; cat /proc/$PPID/comm";
-    assert_eq!(
-        run(&mut script(1, job)).succeeded(),
-        "rank-agentrank-agent\n"
-    );
+    assert_eq!(run(&mut script(1, job)).succeeded(), "rank-agentrank-agent\n");
 }
 
 #[test]

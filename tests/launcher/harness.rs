@@ -77,11 +77,7 @@ impl Job {
                 let _ = kill_process_group(group, Signal::KILL);
             }
         });
-        Self {
-            stdout: child.stdout.take().map(BufReader::new),
-            child,
-            _watchdog: watchdog,
-        }
+        Self { stdout: child.stdout.take().map(BufReader::new), child, _watchdog: watchdog }
     }
 
     pub fn line(&mut self) -> String {
@@ -164,8 +160,7 @@ pub fn state(pid: Pid) -> Option<char> {
 
 pub fn all_gone(pids: &[Pid]) -> bool {
     assert!(!pids.is_empty());
-    pids.iter()
-        .all(|&pid| matches!(state(pid), None | Some('Z')))
+    pids.iter().all(|&pid| matches!(state(pid), None | Some('Z')))
 }
 
 #[track_caller]

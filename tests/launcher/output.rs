@@ -46,28 +46,16 @@ fn a_prompt_appears_before_its_answer_is_given() {
     let text = r#"rank 0 && printf 'name? ' && read -r name && echo "hello $name"; barrier"#;
     let mut job = Job::start(script(2, text).stdin(Stdio::piped()));
     let mut prompt = [0; 6];
-    job.stdout
-        .as_mut()
-        .unwrap()
-        .read_exact(&mut prompt)
-        .unwrap();
+    job.stdout.as_mut().unwrap().read_exact(&mut prompt).unwrap();
     assert_eq!(&prompt, b"name? ");
-    job.child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(b"weft\n")
-        .unwrap();
+    job.child.stdin.take().unwrap().write_all(b"weft\n").unwrap();
     assert_eq!(job.finish().succeeded(), "hello weft\n");
 }
 
 #[test]
 fn an_unfinished_line_cannot_deadlock_the_job() {
     let job = "rank 0 && printf wait; barrier; rank 1 && sleep 0.2 && seq 100000; barrier";
-    assert_eq!(
-        run(&mut script(2, job)).succeeded().lines().count(),
-        100_000
-    );
+    assert_eq!(run(&mut script(2, job)).succeeded().lines().count(), 100_000);
 }
 
 #[test]
@@ -75,10 +63,7 @@ fn the_two_streams_stay_apart_or_in_order() {
     let job = "$WEFT run -n 1 sh -c 'echo 1; echo 2 >&2; echo 3'";
     let apart = run(&mut shell(job));
     assert_eq!([apart.stdout, apart.stderr], ["1\n3\n", "2\n"]);
-    assert_eq!(
-        run(&mut shell(&format!("{job} 2>&1"))).succeeded(),
-        "1\n2\n3\n"
-    );
+    assert_eq!(run(&mut shell(&format!("{job} 2>&1"))).succeeded(), "1\n2\n3\n");
 }
 
 #[test]

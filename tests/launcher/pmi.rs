@@ -27,10 +27,7 @@ fn addresses_of_any_length_and_content_are_exchanged() {
         return assert_eq!(printed.matches("checked 4 addresses").count(), 8);
     }
     let mut boot = boot::from_environment().unwrap();
-    assert!(matches!(
-        boot::from_environment(),
-        Err(Error::AlreadyJoined)
-    ));
+    assert!(matches!(boot::from_environment(), Err(Error::AlreadyJoined)));
     assert!(matches!(boot.address_of(0), Err(Error::NoAddress(0))));
     for round in 0..2 {
         let address = |rank: u32| -> String {

@@ -18,10 +18,7 @@ fn a_terminating_signal_reaches_every_rank_and_sets_the_status() {
         let text = format!("trap 'echo got; exit 0' {name}; {WAIT}");
         let job = ready(Job::start(&mut script(2, &text)), 2);
         job.signal(signal);
-        assert_eq!(
-            job.finish().failed(128 + signal.as_raw(), name),
-            "got\ngot\n"
-        );
+        assert_eq!(job.finish().failed(128 + signal.as_raw(), name), "got\ngot\n");
     }
 }
 
@@ -38,15 +35,7 @@ fn a_user_signal_is_passed_on_and_the_job_goes_on() {
 #[test]
 fn ranks_that_ignore_the_signal_are_killed() {
     let text = "trap '' TERM; echo $$; sleep 100";
-    let mut job = Job::start(&mut weft_run(&[
-        "--kill-after",
-        "0",
-        "-n",
-        "2",
-        "sh",
-        "-c",
-        text,
-    ]));
+    let mut job = Job::start(&mut weft_run(&["--kill-after", "0", "-n", "2", "sh", "-c", text]));
     let pids = job.pids(2);
     job.signal(Signal::TERM);
     job.finish().failed(143, "SIGTERM");

@@ -12,10 +12,7 @@ fn open_terminal() -> (File, File) {
     let (mut user, mut program) = (0, 0);
     // SAFETY: the two pointers are writable, the rest may be null, and the descriptors are new.
     unsafe {
-        assert_eq!(
-            libc::openpty(&mut user, &mut program, null_mut(), null(), null()),
-            0
-        );
+        assert_eq!(libc::openpty(&mut user, &mut program, null_mut(), null(), null()), 0);
         (File::from_raw_fd(user), File::from_raw_fd(program))
     }
 }

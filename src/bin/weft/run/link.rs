@@ -27,11 +27,7 @@ pub enum Order {
     /// The frame's bytes are a reply for this rank's PMI socket.
     Reply { rank: u32 },
     /// This much more of a rank's output has been written, which reopens its window.
-    Written {
-        rank: u32,
-        stream: Stream,
-        bytes: usize,
-    },
+    Written { rank: u32, stream: Stream, bytes: usize },
     /// The stream cannot be written any more: let the ranks find that out.
     Close(Stream),
     /// Pass this signal on.
@@ -134,18 +130,13 @@ impl Inbox {
         let lengths = u64::from_le_bytes(*lengths);
         let (json, bytes) = (lengths as u32 as usize, (lengths >> 32) as usize);
         if json.saturating_add(bytes) > MAX_FRAME {
-            return Err(io::Error::other(
-                "the link carries something other than frames",
-            ));
+            return Err(io::Error::other("the link carries something other than frames"));
         }
         let Some(frame) = rest.get(..json + bytes) else {
             return Ok(None);
         };
         self.taken += 8 + frame.len();
-        Ok(Some((
-            serde_json::from_slice(&frame[..json])?,
-            &frame[json..],
-        )))
+        Ok(Some((serde_json::from_slice(&frame[..json])?, &frame[json..])))
     }
 }
 

@@ -11,8 +11,7 @@ pub const TERMINATING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 pub fn passed_on() -> Vec<i32> {
     let others = [SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP, SIGCONT];
     let all = TERMINATING.into_iter().chain(others);
-    all.filter(|&signal| signal != SIGHUP || !sys::is_ignored(signal))
-        .collect()
+    all.filter(|&signal| signal != SIGHUP || !sys::is_ignored(signal)).collect()
 }
 
 /// For example `signal 9 (SIGKILL)`.

@@ -27,9 +27,8 @@ impl Topology {
     fn read(mut unplaced: BTreeSet<usize>, sysfs: impl Fn(&str) -> String) -> Self {
         let list = |path: &str| parse_list(&sysfs(path));
         let numbers = list("node/online").into_iter();
-        let mut node_cpus: Vec<_> = numbers
-            .map(|node| list(&format!("node/node{node}/cpulist")))
-            .collect();
+        let mut node_cpus: Vec<_> =
+            numbers.map(|node| list(&format!("node/node{node}/cpulist"))).collect();
         node_cpus.push(unplaced.iter().copied().collect());
         let mut nodes = Vec::new();
         for cpus in node_cpus {

@@ -65,12 +65,7 @@ impl Hub {
     }
 
     pub fn watch(&self, descriptor: impl AsFd, source: Source) -> io::Result<()> {
-        Ok(epoll::add(
-            &self.epoll,
-            descriptor,
-            source.to_data(),
-            EventFlags::IN,
-        )?)
+        Ok(epoll::add(&self.epoll, descriptor, source.to_data(), EventFlags::IN)?)
     }
 
     pub fn unwatch(&self, descriptor: impl AsFd) {

@@ -178,11 +178,7 @@ impl Agent {
                 Err(refusal) => self.refuse(refusal),
             },
             Order::Reply { rank } => self.ranks[rank as usize].reply(bytes, &mut self.hub),
-            Order::Written {
-                rank,
-                stream,
-                bytes,
-            } => {
+            Order::Written { rank, stream, bytes } => {
                 self.ranks[rank as usize].resume_output(stream, bytes, &self.hub)?;
             }
             Order::Close(stream) => {

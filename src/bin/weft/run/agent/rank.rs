@@ -34,12 +34,8 @@ impl Rank {
         let mut outputs = [None, None];
         for (stream, pipe) in Stream::BOTH.into_iter().zip(started.outputs) {
             hub.watch(&pipe, Source::Output(number, stream))?;
-            outputs[stream as usize] = Some(Output {
-                pipe,
-                in_flight: 0,
-                watched: true,
-                mid_line: false,
-            });
+            outputs[stream as usize] =
+                Some(Output { pipe, in_flight: 0, watched: true, mid_line: false });
         }
         Ok(Self {
             number,

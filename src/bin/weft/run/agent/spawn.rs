@@ -156,12 +156,7 @@ fn open_output(destination: Destination) -> io::Result<(OwnedFd, OwnedFd)> {
         let mut settings = termios::tcgetattr(&theirs)?;
         settings.make_raw();
         termios::tcsetattr(&theirs, OptionalActions::Now, &settings)?;
-        let size = Winsize {
-            ws_row: rows,
-            ws_col: columns,
-            ws_xpixel: 0,
-            ws_ypixel: 0,
-        };
+        let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
         termios::tcsetwinsize(&theirs, size)?;
         return Ok((ours, theirs));
     }

@@ -44,11 +44,7 @@ impl AgentLink {
         };
         let reports = ours.expect("only the copy closes this end");
         let orders = Orders(Arc::new(Mutex::new(reports.try_clone()?)));
-        Ok(Self {
-            process,
-            reports,
-            orders,
-        })
+        Ok(Self { process, reports, orders })
     }
 }
 

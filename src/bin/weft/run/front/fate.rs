@@ -199,10 +199,7 @@ impl Fate {
         if self.stage == Stage::Running {
             let kill_at = now + self.kill_after;
             self.stage = Stage::Terminating { kill_at };
-            Some(Order::Terminate {
-                signal,
-                spared: None,
-            })
+            Some(Order::Terminate { signal, spared: None })
         } else if now >= first + SAME_REQUEST {
             self.stage = Stage::Killed;
             Some(Order::Kill)
@@ -241,10 +238,9 @@ impl Fate {
     pub fn verdict(self, reader_left: bool) -> Verdict {
         match (self.cause, self.interrupted) {
             (Some(Cause::Other(verdict)), _) => verdict,
-            (Some(Cause::Vanished(rank)), _) => Verdict::new(
-                1,
-                format!("rank {rank} left the job without calling MPI_Finalize"),
-            ),
+            (Some(Cause::Vanished(rank)), _) => {
+                Verdict::new(1, format!("rank {rank} left the job without calling MPI_Finalize"))
+            }
             (Some(Cause::Killed { rank, signal }), _) => Verdict {
                 status: signals::exit_status(signal),
                 message: (signal != SIGPIPE || !reader_left)
@@ -310,10 +306,7 @@ mod tests {
     fn a_second_interrupt_kills_but_an_echo_of_the_first_does_not() {
         let (mut fate, now) = two_joined();
         let (signal, spared) = (2, None);
-        assert_eq!(
-            fate.interrupt(2, now),
-            Some(Order::Terminate { signal, spared })
-        );
+        assert_eq!(fate.interrupt(2, now), Some(Order::Terminate { signal, spared }));
         assert_eq!(fate.interrupt(2, now + SAME_REQUEST / 2), None);
         assert_eq!(fate.interrupt(2, now + SAME_REQUEST), Some(Order::Kill));
     }

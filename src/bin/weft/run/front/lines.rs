@@ -116,9 +116,8 @@ impl Merger {
             self.continue_open_line(now);
             // Whole lines sort first.
             let holding = self.holding.iter();
-            let (ready_at, rank) = holding
-                .filter_map(|&rank| Some((self.sources[rank].ready_at()?, rank)))
-                .min()?;
+            let (ready_at, rank) =
+                holding.filter_map(|&rank| Some((self.sources[rank].ready_at()?, rank))).min()?;
             let due = ready_at.max(self.floor.map_or(Duration::ZERO, Floor::expiry));
             if due > now {
                 return Some(due);
@@ -128,11 +127,7 @@ impl Merger {
             }
             if !self.release(rank) && !self.sources[rank].lost_floor {
                 let (taken, last_used) = (now, now);
-                self.floor = Some(Floor {
-                    rank,
-                    taken,
-                    last_used,
-                });
+                self.floor = Some(Floor { rank, taken, last_used });
             }
         }
     }
@@ -141,10 +136,7 @@ impl Merger {
         let Some(floor) = self.floor else { return };
         let mut finished = false;
         if self.holding.contains(&floor.rank) {
-            self.floor = Some(Floor {
-                last_used: now,
-                ..floor
-            });
+            self.floor = Some(Floor { last_used: now, ..floor });
             finished = self.release(floor.rank);
         }
         if finished || self.sources[floor.rank].ended {
@@ -189,8 +181,7 @@ impl Merger {
         if std::mem::take(&mut self.mid_line) {
             self.merged.push(b'\n');
         }
-        self.merged
-            .extend_from_slice(format!("weft: {line}\n").as_bytes());
+        self.merged.extend_from_slice(format!("weft: {line}\n").as_bytes());
     }
 }
 

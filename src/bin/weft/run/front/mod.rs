@@ -91,8 +91,7 @@ impl Front {
                 self.read_reports(&mut inbox)?;
             }
             let now = Instant::now();
-            self.fate
-                .check_for_absentee(self.server.barrier_is_pending(), now);
+            self.fate.check_for_absentee(self.server.barrier_is_pending(), now);
             if let Some(order) = self.fate.due(now) {
                 self.agent.orders.send(&order);
             }
@@ -134,8 +133,7 @@ impl Front {
     fn read_reports(&mut self, inbox: &mut Inbox) -> io::Result<()> {
         if !inbox.fill(&self.agent.reports) {
             let message = "the launcher's agent, the parent of the ranks, was killed or failed";
-            self.fate
-                .fail(Verdict::new(1, message.into()), Instant::now());
+            self.fate.fail(Verdict::new(1, message.into()), Instant::now());
             self.finished = true;
         }
         while let Some((report, bytes)) = inbox.take()? {
@@ -165,11 +163,7 @@ impl Front {
 
     fn serve(&mut self, rank: u32, request: &[u8], now: Instant) {
         let mut reply = |rank: u32, message: &Message| {
-            link::encode(
-                &mut self.replies,
-                &Order::Reply { rank },
-                &message.to_line(),
-            );
+            link::encode(&mut self.replies, &Order::Reply { rank }, &message.to_line());
         };
         match self.server.serve(rank, request) {
             Outcome::Reply(message) => reply(rank, &message),
@@ -215,11 +209,7 @@ fn conclude(fate: Fate, sinks: &mut [Sink]) -> io::Result<u8> {
     let Some(error) = unwritable(sinks) else {
         return Ok(verdict.status);
     };
-    last_note(
-        sinks,
-        format!("cannot write the job's output: {error}"),
-        patience,
-    )?;
+    last_note(sinks, format!("cannot write the job's output: {error}"), patience)?;
     Ok(1)
 }
 

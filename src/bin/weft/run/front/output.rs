@@ -23,10 +23,7 @@ pub fn destinations() -> Vec<Destination> {
     let shared = identity(Stream::Output) == identity(Stream::Error);
     let streams = &Stream::BOTH[..if shared { 1 } else { 2 }];
     let destination = |&stream| match rustix::termios::tcgetwinsize(descriptor(stream)) {
-        Ok(size) => Destination::Terminal {
-            rows: size.ws_row,
-            columns: size.ws_col,
-        },
+        Ok(size) => Destination::Terminal { rows: size.ws_row, columns: size.ws_col },
         Err(_) => Destination::Pipe,
     };
     streams.iter().map(destination).collect()
@@ -59,20 +56,9 @@ impl Sink {
         let (items, inbox) = mpsc::channel();
         let (announce_flush, flushed) = mpsc::channel();
         let failure = Arc::default();
-        let writer = Writer {
-            stream,
-            ranks,
-            inbox,
-            announce_flush,
-            failure: Arc::clone(&failure),
-            orders,
-        };
-        Self {
-            items,
-            unstarted: Some(writer),
-            flushed,
-            failure,
-        }
+        let writer =
+            Writer { stream, ranks, inbox, announce_flush, failure: Arc::clone(&failure), orders };
+        Self { items, unstarted: Some(writer), flushed, failure }
     }
 
     pub fn output(&mut self, rank: u32, bytes: &[u8]) -> io::Result<()> {
@@ -149,11 +135,7 @@ impl Writer {
             }
             merger.merged.clear();
             for (rank, bytes) in merger.acknowledgements.drain(..) {
-                self.orders.send(&Order::Written {
-                    rank,
-                    stream,
-                    bytes,
-                });
+                self.orders.send(&Order::Written { rank, stream, bytes });
             }
             if flush {
                 let _ = self.announce_flush.send(());

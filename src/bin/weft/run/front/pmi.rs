@@ -100,9 +100,7 @@ impl Server {
     }
 
     fn put(&mut self, rank: u32, request: &Message) -> Result<(), &'static str> {
-        let (place, value) = place(request)
-            .zip(request.field("value"))
-            .ok_or("missing_field")?;
+        let (place, value) = place(request).zip(request.field("value")).ok_or("missing_field")?;
         if place.1.len() > wire::MAX_KEY || value.len() > wire::MAX_VALUE {
             return Err("key_or_value_too_long");
         }
@@ -145,10 +143,7 @@ impl Server {
 }
 
 fn place(request: &Message) -> Option<(String, String)> {
-    Some((
-        request.field("kvsname")?.into(),
-        request.field("key")?.into(),
-    ))
+    Some((request.field("kvsname")?.into(), request.field("key")?.into()))
 }
 
 fn success(command: &str) -> Message {
