@@ -1,0 +1,110 @@
+//! Writes the Rust side of the table: the exported functions and the callback types.
+
+use std::fmt::Write;
+
+use crate::Result;
+use crate::table::{Chapter, Direction, Function, Parameter, Role};
+use crate::types::{self, Width};
+
+/// The handle types that have error handlers.
+const HANDLER_OWNERS: &[&str] = &["Comm", "Win", "File", "Session"];
+
+pub fn callbacks(table: &[Chapter]) -> Result<String> {
+    let mut out = String::new();
+    let functions = table.iter().flat_map(|chapter| &chapter.functions);
+    for function in functions.filter(|function| function.role == Role::Callback) {
+        for (name, width) in function.forms() {
+            let dots = if function.variadic { ", ..." } else { "" };
+            let (list, returns) = (parameters(function, width), returns(function));
+            let signature = format!("fn({list}{dots}) -> {returns}");
+            writeln!(out, "pub type {name} = unsafe extern \"C-unwind\" {signature};")?;
+        }
+    }
+    Ok(out)
+}
+
+pub fn functions(table: &[Chapter]) -> Result<String> {
+    let mut out = String::new();
+    for Chapter { name, functions } in table {
+        let mut exported =
+            functions.iter().filter(|function| function.role != Role::Callback).peekable();
+        if exported.peek().is_none() {
+            continue;
+        }
+        writeln!(out, "mod {name} {{\nuse super::*;\nuse crate::api::{name}::*;")?;
+        for function in exported {
+            for (name, width) in function.forms() {
+                export(&mut out, function, &name, width)?;
+            }
+        }
+        writeln!(out, "}}")?;
+    }
+    Ok(out)
+}
+
+/// Both public names jump to a private body, so neither goes through the other when a profiling
+/// library replaces one.
+fn export(out: &mut String, function: &Function, name: &str, width: Width) -> Result<()> {
+    let signature = format!("({}) -> {}", parameters(function, width), returns(function));
+    // An exception from a C++ error handler may pass. Where there is no handler, nothing may.
+    let (convention, body) = match function.returns {
+        None => ("C-unwind", checked_body(function, name)?),
+        Some(_) => ("C", call(function, "c_").0),
+    };
+    let head = format!("unsafe extern \"{convention}\" fn");
+    let large = format!("const LARGE: bool = {};", width == Width::Large);
+    writeln!(out, "#[inline(never)]\n{head} body_{name}{signature} {{\n{large}\n{body}\n}}")?;
+    let names: Vec<_> = function.parameters.iter().map(|p| format!("c_{}", p.name)).collect();
+    let forward = format!("unsafe {{ body_{name}({}) }}", names.join(", "));
+    for prefix in ["MPI", "PMPI"] {
+        writeln!(out, "#[unsafe(no_mangle)]\n{head} {prefix}_{name}{signature} {{ {forward} }}")?;
+    }
+    Ok(())
+}
+
+/// Converts each argument to whatever type the implementation asks for, and calls it.
+fn checked_body(function: &Function, name: &str) -> Result<String> {
+    let owner = function.parameters.iter().find(|parameter| {
+        HANDLER_OWNERS.contains(&parameter.kind.as_str()) && parameter.direction != Direction::Out
+    });
+    let owner = owner.map_or("()".into(), |parameter| format!("c_{}", parameter.name));
+    let mut body = format!("entry::enter(&\"MPI_{name}\", {owner}, #[inline(always)] move || {{\n");
+    if function.role != Role::Anytime {
+        body.push_str("state::require_running()?;\n");
+    }
+    let (call, used) = call(function, "");
+    for parameter in function.parameters.iter().filter(|p| used.contains(&p.name.as_str())) {
+        let name = &parameter.name;
+        let raw = match parameter.length.as_deref() {
+            None => format!("c_{name}"),
+            Some("") => format!("OpenArray(c_{name})"),
+            Some(length) => format!("CountedArray(c_{name}, c_{length} as i64, \"{length}\")"),
+        };
+        writeln!(body, "let {name} = unsafe {{ FromC::from_c({raw}, \"{name}\") }}?;")?;
+    }
+    Ok(format!("{body}{call}\n}})"))
+}
+
+/// The entry's call with `..` filled in, and the parameters that it uses. `..` stands for those
+/// that the call does not name and that are not the length of an array.
+fn call<'a>(function: &'a Function, prefix: &str) -> (String, Vec<&'a str>) {
+    let arguments = function.call.split_once('(').map_or("", |(_, arguments)| arguments);
+    let words: Vec<_> = arguments.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let all = &function.parameters;
+    let is_length = |name: &str| all.iter().any(|other| other.length.as_deref() == Some(name));
+    let (mut used, mut rest): (Vec<_>, Vec<_>) =
+        all.iter().map(|parameter| parameter.name.as_str()).partition(|name| words.contains(name));
+    rest.retain(|name| arguments.contains("..") && !is_length(name));
+    let list: Vec<_> = rest.iter().map(|name| format!("{prefix}{name}")).collect();
+    used.extend(rest);
+    (function.call.replace("..", &list.join(", ")), used)
+}
+
+fn parameters(function: &Function, width: Width) -> String {
+    let declare = |p: &Parameter| format!("c_{}: {}", p.name, p.rust(width));
+    function.parameters.iter().map(declare).collect::<Vec<_>>().join(", ")
+}
+
+fn returns(function: &Function) -> String {
+    types::spell(function.returns.as_deref().unwrap_or("int"), Width::Ordinary).1
+}

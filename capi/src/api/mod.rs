@@ -1,0 +1,14 @@
+//! The functions' implementations: a module for each file of `table/`.
+#![allow(clippy::too_many_arguments, reason = "the standard fixes the parameters")]
+
+pub mod collectives;
+pub mod communicators;
+pub mod contents;
+pub mod datatypes;
+pub mod environment;
+pub mod errors;
+pub mod handles;
+pub mod packing;
+pub mod point_to_point;
+pub mod requests;
+pub mod status;

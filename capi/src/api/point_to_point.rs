@@ -1,0 +1,268 @@
+//! Sending, receiving and probing.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+pub use weft::mpi::raw::SendMode::{Buffered, Standard, Synchronous};
+use weft::mpi::raw::{self, RequestId, SendMode};
+use weft::mpi::{Rank, Tag};
+
+use crate::abi::{self, Message, Request};
+use crate::args::{Buffer, CountOut, Out, StatusOut};
+use crate::fault::{Result, fault};
+use crate::objects::{Comm, Type};
+use crate::state::runtime;
+
+#[inline(always)]
+pub fn send(
+    mode: SendMode,
+    buffer: Buffer,
+    count: u64,
+    datatype: &Type,
+    to: Rank,
+    tag: Tag,
+    comm: &Comm,
+) -> Result {
+    Ok(raw::send(comm, &buffer.source(count, datatype)?, to, tag, mode)?)
+}
+
+#[inline(always)]
+pub fn isend(
+    mode: SendMode,
+    buffer: Buffer,
+    count: u64,
+    datatype: &Type,
+    to: Rank,
+    tag: Tag,
+    comm: &Comm,
+    request: Out<Request>,
+) -> Result {
+    Request::store(request, raw::isend(comm, &buffer.source(count, datatype)?, to, tag, mode))
+}
+
+pub fn send_init(
+    mode: SendMode,
+    buffer: Buffer,
+    count: u64,
+    datatype: &Type,
+    to: Rank,
+    tag: Tag,
+    comm: &Comm,
+    request: Out<Request>,
+) -> Result {
+    Request::store(request, raw::send_init(comm, buffer.source(count, datatype)?, to, tag, mode))
+}
+
+#[inline(always)]
+pub fn recv(
+    buffer: Buffer,
+    count: u64,
+    datatype: &Type,
+    from: Rank,
+    tag: Tag,
+    comm: &Comm,
+    status: StatusOut,
+) -> Result {
+    status.finish(raw::recv(comm, buffer.sink(count, datatype)?, from, tag))
+}
+
+#[inline(always)]
+pub fn irecv(
+    buffer: Buffer,
+    count: u64,
+    datatype: &Type,
+    from: Rank,
+    tag: Tag,
+    comm: &Comm,
+    request: Out<Request>,
+) -> Result {
+    Request::store(request, raw::irecv(comm, buffer.sink(count, datatype)?, from, tag))
+}
+
+pub fn recv_init(
+    buffer: Buffer,
+    count: u64,
+    datatype: &Type,
+    from: Rank,
+    tag: Tag,
+    comm: &Comm,
+    request: Out<Request>,
+) -> Result {
+    Request::store(request, raw::recv_init(comm, buffer.sink(count, datatype)?, from, tag))
+}
+
+#[inline]
+pub fn sendrecv(
+    send: Buffer,
+    send_count: u64,
+    send_type: &Type,
+    to: Rank,
+    send_tag: Tag,
+    receive: Buffer,
+    receive_count: u64,
+    receive_type: &Type,
+    from: Rank,
+    receive_tag: Tag,
+    comm: &Comm,
+    status: StatusOut,
+) -> Result {
+    let (source, sink) =
+        (send.source(send_count, send_type)?, receive.sink(receive_count, receive_type)?);
+    status.finish(raw::sendrecv(comm, &source, (to, send_tag), sink, (from, receive_tag)))
+}
+
+pub fn isendrecv(
+    send: Buffer,
+    send_count: u64,
+    send_type: &Type,
+    to: Rank,
+    send_tag: Tag,
+    receive: Buffer,
+    receive_count: u64,
+    receive_type: &Type,
+    from: Rank,
+    receive_tag: Tag,
+    comm: &Comm,
+    request: Out<Request>,
+) -> Result {
+    let (source, sink) =
+        (send.source(send_count, send_type)?, receive.sink(receive_count, receive_type)?);
+    Request::store(
+        request,
+        raw::isendrecv(comm, &source, (to, send_tag), sink, (from, receive_tag)),
+    )
+}
+
+pub fn sendrecv_replace(
+    buffer: Buffer,
+    count: u64,
+    datatype: &Type,
+    to: Rank,
+    send_tag: Tag,
+    from: Rank,
+    receive_tag: Tag,
+    comm: &Comm,
+    status: StatusOut,
+) -> Result {
+    let buffer = buffer.sink(count, datatype)?;
+    status.finish(raw::sendrecv_replace(comm, buffer, (to, send_tag), (from, receive_tag)))
+}
+
+pub fn isendrecv_replace(
+    buffer: Buffer,
+    count: u64,
+    datatype: &Type,
+    to: Rank,
+    send_tag: Tag,
+    from: Rank,
+    receive_tag: Tag,
+    comm: &Comm,
+    request: Out<Request>,
+) -> Result {
+    let buffer = buffer.sink(count, datatype)?;
+    Request::store(
+        request,
+        raw::isendrecv_replace(comm, buffer, (to, send_tag), (from, receive_tag)),
+    )
+}
+
+pub fn probe(from: Rank, tag: Tag, comm: &Comm, status: StatusOut) -> Result {
+    status.set(&raw::probe(comm, from, tag)?);
+    Ok(())
+}
+
+pub fn iprobe(from: Rank, tag: Tag, comm: &Comm, flag: Out<c_int>, status: StatusOut) -> Result {
+    let found = raw::iprobe(comm, from, tag)?;
+    flag.set(found.inspect(|found| status.set(found)).is_some().into());
+    Ok(())
+}
+
+pub fn mprobe(
+    from: Rank,
+    tag: Tag,
+    comm: &Comm,
+    message: Out<Message>,
+    status: StatusOut,
+) -> Result {
+    let (id, found) = raw::mprobe(comm, from, tag)?;
+    message.set(Message::new(id));
+    status.set(&found);
+    Ok(())
+}
+
+pub fn improbe(
+    from: Rank,
+    tag: Tag,
+    comm: &Comm,
+    flag: Out<c_int>,
+    message: Out<Message>,
+    status: StatusOut,
+) -> Result {
+    let found = raw::improbe(comm, from, tag)?;
+    message.set(found.map_or(abi::MPI_MESSAGE_NULL, |(id, _)| Message::new(id)));
+    flag.set(found.inspect(|(_, found)| status.set(found)).is_some().into());
+    Ok(())
+}
+
+pub fn mrecv(
+    buffer: Buffer,
+    count: u64,
+    datatype: &Type,
+    message: Out<Message>,
+    status: StatusOut,
+) -> Result {
+    status.finish(runtime()?.wait(receive_matched(buffer, count, datatype, message)?))
+}
+
+pub fn imrecv(
+    buffer: Buffer,
+    count: u64,
+    datatype: &Type,
+    message: Out<Message>,
+    request: Out<Request>,
+) -> Result {
+    Request::store(request, Ok(receive_matched(buffer, count, datatype, message)?))
+}
+
+fn receive_matched(
+    buffer: Buffer,
+    count: u64,
+    datatype: &Type,
+    message: Out<Message>,
+) -> Result<RequestId> {
+    let request = runtime()?.receive_matched(message.get().id()?, buffer.sink(count, datatype)?)?;
+    message.set(abi::MPI_MESSAGE_NULL);
+    Ok(request)
+}
+
+/// The buffer for buffered sends. Only its size is used, but detaching gives its address back.
+static ATTACHED: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
+const UNLIMITED: u64 = u64::MAX;
+
+pub fn buffer_attach(buffer: *mut c_void, size: i64) -> Result {
+    let size = match u64::try_from(size) {
+        _ if buffer.addr() == abi::MPI_BUFFER_AUTOMATIC => UNLIMITED,
+        Ok(1..) if buffer.is_null() => {
+            return Err(fault!(MPI_ERR_BUFFER, "buffer is a null pointer"));
+        }
+        Ok(size) => size,
+        Err(_) => return Err(fault!(MPI_ERR_ARG, "size must not be negative, but is {size}")),
+    };
+    runtime()?.attach_buffer(size)?;
+    ATTACHED.store(buffer, Ordering::Relaxed);
+    Ok(())
+}
+
+/// With none attached it gives a null pointer, so that a library can swap in its own and back.
+pub fn buffer_detach(address: Out<*mut c_void>, size: CountOut) -> Result {
+    let attached = runtime()?.detach_buffer();
+    address.set(ATTACHED.swap(ptr::null_mut(), Ordering::Relaxed));
+    size.set_or_undefined(attached.filter(|&size| size != UNLIMITED).or(Some(0)));
+    Ok(())
+}
+
+pub fn buffer_flush() -> Result {
+    runtime()?.flush_buffer();
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! What an `MPI_Datatype` names.
+
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use weft::datatype::{Constructor, Datatype, Primitive};
+
+use super::Object;
+use super::name::Name;
+use crate::abi::{self, Handle};
+use crate::args::{CountedArray, from_c};
+use crate::fault::{Result, fault};
+
+pub struct Type {
+    datatype: Datatype,
+    committed: AtomicBool,
+    /// Whether a large-count constructor made it, which changes the layout of its contents.
+    pub large: bool,
+    pub name: Name,
+}
+
+impl Type {
+    pub fn new(datatype: Datatype, large: bool, committed: bool) -> Self {
+        Self { datatype, committed: committed.into(), large, name: Name::default() }
+    }
+
+    /// Gives the predefined handles their types, which `weft` knows by the same names.
+    pub fn define_all() -> Result {
+        for &primitive in Primitive::ALL {
+            let named = Self {
+                name: Name::new(primitive.name()),
+                ..Self::new(primitive.datatype().clone(), false, true)
+            };
+            named.define(Self::predefined(primitive)?);
+        }
+        Ok(())
+    }
+
+    pub fn predefined(primitive: Primitive) -> Result<abi::Datatype> {
+        let entry = abi::Datatype::PREDEFINED.iter().find(|entry| entry.1 == primitive.name());
+        entry
+            .map(|entry| entry.0)
+            .ok_or_else(|| fault!(MPI_ERR_INTERN, "{} has no handle", primitive.name()))
+    }
+
+    pub fn is_predefined(&self) -> bool {
+        matches!(self.constructor(), Constructor::Primitive(_))
+    }
+
+    #[inline(always)]
+    pub fn is_committed(&self) -> bool {
+        self.committed.load(Ordering::Relaxed)
+    }
+
+    pub fn commit(&self) {
+        self.datatype.commit();
+        self.committed.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Deref for Type {
+    type Target = Datatype;
+
+    #[inline(always)]
+    fn deref(&self) -> &Datatype {
+        &self.datatype
+    }
+}
+
+from_c!(|raw: abi::Datatype, name| -> &Datatype { Ok(&Type::find(raw, name)?.datatype) });
+
+from_c!(|raw: CountedArray<*const abi::Datatype>, name| -> Vec<Datatype> {
+    // SAFETY: the same terms.
+    let handles = unsafe { <&[abi::Datatype]>::from_c(raw, name) }?;
+    handles.iter().map(|&handle| Ok(Type::find(handle, name)?.datatype.clone())).collect()
+});

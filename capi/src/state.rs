@@ -1,0 +1,127 @@
+//! Where the process stands between `MPI_Init` and `MPI_Finalize`.
+
+use std::ffi::c_int;
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::{self, ThreadId};
+
+use weft::mpi::raw::{self, Runtime};
+use weft::mpi::{Communicator, Tag};
+use weft::{boot, endpoint};
+
+use crate::fault::{Fault, Result, fault};
+use crate::objects::{Comm, Errhandler, Type};
+use crate::system;
+
+const FRESH: u8 = 0;
+const STARTING: u8 = 1;
+const RUNNING: u8 = 2;
+const FINALIZED: u8 = 3;
+
+static PHASE: AtomicU8 = AtomicU8::new(FRESH);
+static PROCESS: OnceLock<Process> = OnceLock::new();
+
+/// What `MPI_Init` settles.
+pub struct Process {
+    runtime: Arc<Runtime>,
+    world: Communicator,
+    pub tag_limit: c_int,
+    pub app_number: c_int,
+    pub thread_level: c_int,
+    pub main_thread: ThreadId,
+}
+
+pub fn start(thread_level: c_int) -> Result {
+    if PHASE.compare_exchange(FRESH, STARTING, Ordering::Relaxed, Ordering::Relaxed).is_err() {
+        return Err(fault!(
+            MPI_ERR_OTHER,
+            "MPI has been initialised before, and can be only once; ask MPI_Initialized"
+        ));
+    }
+    let bootstrap = boot::from_environment().map_err(weft::mpi::Error::from)?;
+    let started = Runtime::join(endpoint::Builder::default(), bootstrap)?;
+    Errhandler::define_all();
+    Type::define_all()?;
+    Comm::define_all(&started)?;
+    let runtime = Arc::clone(raw::runtime(&started.world));
+    PROCESS.get_or_init(|| Process {
+        tag_limit: Tag::MAX.get().map_or(c_int::MAX, |tag| tag as c_int),
+        app_number: runtime.app_number() as c_int,
+        runtime,
+        world: started.world,
+        thread_level,
+        main_thread: thread::current().id(),
+    });
+    // Pairs with the acquire in `phase`.
+    PHASE.store(RUNNING, Ordering::Release);
+    Ok(())
+}
+
+pub fn finish() -> Result {
+    let Process { runtime, world, .. } = process()?;
+    runtime.finalize(world)?;
+    PHASE.store(FINALIZED, Ordering::Release);
+    Ok(())
+}
+
+#[inline(always)]
+fn phase() -> u8 {
+    PHASE.load(Ordering::Acquire)
+}
+
+pub fn is_initialized() -> bool {
+    phase() >= RUNNING
+}
+
+#[inline(always)]
+pub fn is_running() -> bool {
+    phase() == RUNNING
+}
+
+pub fn is_finalized() -> bool {
+    phase() == FINALIZED
+}
+
+#[inline(always)]
+pub fn require_running() -> Result {
+    if is_running() { Ok(()) } else { Err(not_running()) }
+}
+
+#[inline(always)]
+pub fn process() -> Result<&'static Process> {
+    PROCESS.get().ok_or_else(not_running)
+}
+
+#[inline(always)]
+pub fn runtime() -> Result<&'static Runtime> {
+    Ok(&process()?.runtime)
+}
+
+#[cold]
+#[inline(never)]
+fn not_running() -> Fault {
+    let when = if is_finalized() { "after MPI_Finalize" } else { "before MPI_Init" };
+    fault!(MPI_ERR_OTHER, "it was called {when}")
+}
+
+/// Prints one line about this process, and ends the job.
+pub fn abort(code: c_int, what: &str) -> ! {
+    system::flush_streams();
+    let host = system::host_name();
+    let who = match PROCESS.get() {
+        Some(process) => format!("rank {} ({host})", process.world.rank()),
+        None => format!("process {} ({host})", std::process::id()),
+    };
+    // One write, so that the lines of several ranks do not mix. There is nowhere to report its failure.
+    let _ = io::stderr().write_all(format!("weft: {who} {what}\n").as_bytes());
+    match PROCESS.get().filter(|_| is_running()) {
+        Some(process) => process.runtime.abort(code, what),
+        None => system::exit(code),
+    }
+}
+
+/// Locks a mutex even if a panic, which has been reported, struck while it was held.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
