@@ -1,0 +1,183 @@
+//! Joining a job and leaving it.
+
+use std::fmt;
+
+use super::at_exit;
+use crate::boot::{self, Bootstrap};
+use crate::mpi::raw::{Runtime, Started};
+use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result};
+use crate::{Settings, endpoint};
+
+/// This rank's membership of its job. Any thread may use its communicators.
+///
+/// Dropping it finalizes. Under a launcher that is put off until the process exits, and skipped
+/// unless the status is 0, so that an early `?` or a panic ends the job instead of hanging it.
+/// With a [`Bootstrap`] of your own, or without glibc, use [`run`](Self::run) for that.
+///
+/// ```
+/// let mpi = weft::mpi::Mpi::init()?;
+/// let world = mpi.world();
+/// println!("rank {} of {}", world.rank(), world.size());
+/// # Ok::<(), weft::mpi::Error>(())
+/// ```
+#[derive(Debug)]
+#[must_use = "dropping it finalizes MPI"]
+pub struct Mpi {
+    world: Communicator,
+    own: Communicator,
+    /// Whether the job has other ranks, and a launcher that ends them if this process fails.
+    launched: bool,
+    finished: bool,
+}
+
+impl Mpi {
+    /// Joins the job that this process was started in. With no launcher it is the only rank.
+    pub fn init() -> Result<Self> {
+        Self::builder().init()
+    }
+
+    /// Joins the job, runs `body` with the world, and finalizes. If `body` fails or panics, this
+    /// rank does not wait for the others, and the job ends.
+    pub fn run<T, E: From<Error>>(body: impl FnOnce(&Communicator) -> Result<T, E>) -> Result<T, E> {
+        Self::builder().run(body)
+    }
+
+    /// Chooses settings, backends or a way to find the other ranks.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// All the ranks of the job: `MPI_COMM_WORLD`.
+    pub fn world(&self) -> Communicator {
+        self.world.clone()
+    }
+
+    /// This rank alone: `MPI_COMM_SELF`.
+    pub fn alone(&self) -> Communicator {
+        self.own.clone()
+    }
+
+    /// The settings in force.
+    pub fn settings(&self) -> &Settings {
+        self.world.runtime().settings()
+    }
+
+    /// Waits for every rank to finalize, and leaves the job. Operations that are still pending, and
+    /// later ones, fail.
+    pub fn finalize(mut self) -> Result<()> {
+        self.finished = true;
+        self.world.runtime().finalize(&self.world)
+    }
+
+    /// Leaves the job as a failure.
+    fn fail(&mut self) {
+        self.finished = true;
+        if self.launched && std::thread::current().name() == Some("main") {
+            // The process is about to say why and exit. Peers that noticed sooner would fail
+            // first, and the launcher would blame them.
+            std::mem::forget(self.world());
+        } else {
+            let message = format_args!("rank {} has failed and left the job", self.world.rank());
+            self.world.runtime().shut_down(Error::new(ErrorClass::Other, message));
+        }
+    }
+}
+
+impl Drop for Mpi {
+    fn drop(&mut self) {
+        if self.finished {
+        } else if std::thread::panicking() {
+            self.fail();
+        } else if !(self.launched && at_exit::finalize_on_success(&self.world)) {
+            // A caller who wants the error calls `finalize`.
+            let _ = self.world.runtime().finalize(&self.world);
+        }
+    }
+}
+
+/// How to join a job. See [`Mpi::builder`].
+///
+/// ```
+/// use weft::{endpoint, mpi::Mpi};
+///
+/// let settings = endpoint::Builder::default().set("WEFT_TRANSPORT", "shm");
+/// let mpi = Mpi::builder().endpoint(settings).init()?;
+/// # Ok::<(), weft::mpi::Error>(())
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    endpoint: endpoint::Builder,
+    bootstrap: Option<Box<dyn Bootstrap>>,
+    buffered_limit: Option<u64>,
+}
+
+impl Builder {
+    /// Sets the settings and backends, which otherwise come from the environment.
+    pub fn endpoint(mut self, endpoint: endpoint::Builder) -> Self {
+        self.endpoint = endpoint;
+        self
+    }
+
+    /// Finds the other ranks through `bootstrap`, and not through the launcher.
+    pub fn bootstrap(mut self, bootstrap: Box<dyn Bootstrap>) -> Self {
+        self.bootstrap = Some(bootstrap);
+        self
+    }
+
+    /// Limits the bytes that the copies of [`bsend`](Communicator::bsend) may hold at once. Past it
+    /// they fail with [`ErrorClass::Buffer`]. By default only memory limits them.
+    pub fn buffered_limit(mut self, bytes: u64) -> Self {
+        self.buffered_limit = Some(bytes);
+        self
+    }
+
+    /// Joins the job, once every rank has called this.
+    pub fn init(self) -> Result<Mpi> {
+        let from_launcher = self.bootstrap.is_none();
+        let bootstrap = self.bootstrap.map_or_else(boot::from_environment, Ok)?;
+        let Started { world, own, .. } = Runtime::join(self.endpoint, bootstrap)?;
+        world.runtime().attach_buffer(self.buffered_limit.unwrap_or(u64::MAX))?;
+        Ok(Mpi { launched: from_launcher && world.size() > 1, world, own, finished: false })
+    }
+
+    /// Like [`Mpi::run`].
+    pub fn run<T, E: From<Error>>(
+        self,
+        body: impl FnOnce(&Communicator) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut mpi = self.init()?;
+        let value = body(&mpi.world).inspect_err(|_| mpi.fail())?;
+        mpi.finalize()?;
+        Ok(value)
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Builder").field("endpoint", &self.endpoint).finish_non_exhaustive()
+    }
+}
+
+impl Communicator {
+    /// Ends this process and the whole job, with this exit status.
+    pub fn abort(&self, status: i32) -> ! {
+        self.runtime().abort(status, "")
+    }
+
+    /// The name of the backend that carries messages to `rank`, such as `shm`.
+    pub fn backend_to(&self, rank: impl Into<Rank>) -> Result<&'static str> {
+        let rank = self.member(rank.into(), ErrorClass::Rank);
+        self.report(rank.and_then(|rank| self.runtime().backend_to(self, rank)))
+    }
+
+    /// The number of `rank`, or an error of this class if there is no such rank.
+    pub(super) fn member(&self, rank: Rank, class: ErrorClass) -> Result<u32> {
+        rank.get().filter(|&rank| rank < self.size()).ok_or_else(|| {
+            let last = self.size() - 1;
+            let message =
+                format_args!("there is no rank {rank}: the communicator has ranks 0 to {last}");
+            Error::new(class, message)
+        })
+    }
+}

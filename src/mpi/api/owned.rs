@@ -1,0 +1,376 @@
+//! Nonblocking and persistent requests that own their buffers.
+
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+
+use super::lists::sealed::Handle;
+use super::{Buffer, Data, Message, abort_on_panic};
+use crate::mpi::raw::{self, RequestId, SendMode};
+use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Status, Tag};
+
+/// A nonblocking operation that owns its buffer until it is complete.
+///
+/// Dropping it never waits: a send goes on, and a receive is cancelled. The buffer is then freed
+/// once nothing uses it, or leaked if its elements have a destructor.
+///
+/// ```
+/// weft::mpi::Mpi::threads(2, |world| {
+///     let other = 1 - world.rank();
+///     let receive = world.irecv(vec![0u32; 3], other, 0)?;
+///     let send = world.isend(vec![world.rank(); 3], other, 0)?;
+///     assert_eq!(receive.wait()?.0, [other; 3]);
+///     send.wait()?;
+///     Ok(())
+/// })?;
+/// # Ok::<(), weft::mpi::Error>(())
+/// ```
+///
+/// A borrowed buffer needs a [`Scope`](super::Scope), since a request can be forgotten:
+///
+/// ```compile_fail,E0597
+/// # fn f(world: &weft::mpi::Communicator) {
+/// let mut value = 0;
+/// std::mem::forget(world.irecv(&mut value, 0, 0));
+/// # }
+/// ```
+#[must_use = "dropping a request hides its outcome, and cancels a receive"]
+pub struct Request<B: Send + 'static> {
+    comm: Communicator,
+    /// Set from the start of the operation until its outcome is taken.
+    active: Option<RequestId>,
+    buffer: ManuallyDrop<Pinned<B>>,
+    is_receive: bool,
+    has_destructor: bool,
+}
+
+/// A box that may be moved while others point into it.
+struct Pinned<B>(NonNull<B>);
+
+// SAFETY: it owns its value, as a box does.
+unsafe impl<B: Send> Send for Pinned<B> {}
+// SAFETY: as for `Send`.
+unsafe impl<B: Sync> Sync for Pinned<B> {}
+
+impl<B> Pinned<B> {
+    fn into_inner(self) -> B {
+        // SAFETY: the pointer came from a box, and the destructor does not run.
+        *unsafe { Box::from_raw(ManuallyDrop::new(self).0.as_ptr()) }
+    }
+}
+
+impl<B> Drop for Pinned<B> {
+    fn drop(&mut self) {
+        // SAFETY: the pointer came from a box.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
+
+/// Starts an operation on a buffer, which the caller must leave alone until it is complete.
+type Start<B> = unsafe fn(&Communicator, &mut B, Rank, Tag, SendMode) -> Result<RequestId>;
+
+unsafe fn start_send<K, B: Data<K>>(
+    comm: &Communicator,
+    data: &mut B,
+    to: Rank,
+    tag: Tag,
+    mode: SendMode,
+) -> Result<RequestId> {
+    // SAFETY: by the terms of `Start`.
+    raw::isend(comm, &unsafe { B::source(data) }, to, tag, mode)
+}
+
+unsafe fn start_receive<K, B: Buffer<K>>(
+    comm: &Communicator,
+    buffer: &mut B,
+    from: Rank,
+    tag: Tag,
+    _: SendMode,
+) -> Result<RequestId> {
+    // SAFETY: by the terms of `Start`.
+    raw::irecv(comm, unsafe { B::sink(buffer) }, from, tag)
+}
+
+macro_rules! requests {
+    ($($(#[$doc:meta])* $name:ident($peer:ident): $bound:ident, $init:ident;)*) => {$(
+        $(#[$doc])*
+        pub fn $name<K, B: $bound<K> + Send + 'static>(
+            &self,
+            buffer: B,
+            $peer: impl Into<Rank>,
+            tag: impl Into<Tag>,
+        ) -> Result<Request<B>, Failed<B>> {
+            let mut once = self.$init(buffer, $peer, tag);
+            let started = once.start();
+            once.request.unless_failed(started)
+        }
+    )*};
+}
+
+macro_rules! persistent_sends {
+    ($($(#[$doc:meta])* $name:ident: $mode:ident;)*) => {$(
+        $(#[$doc])*
+        pub fn $name<K, B: Data<K> + Send + 'static>(
+            &self,
+            data: B,
+            to: impl Into<Rank>,
+            tag: impl Into<Tag>,
+        ) -> Persistent<B> {
+            let (peer, tag, mode) = (to.into(), tag.into(), SendMode::$mode);
+            let request = Request::idle(self, data, false);
+            Persistent { request, start: start_send::<K, B>, peer, tag, mode }
+        }
+    )*};
+}
+
+impl Communicator {
+    requests! {
+        /// Starts a [`send`](Self::send) of a buffer that the request owns.
+        isend(to): Data, send_init;
+        /// Starts an [`ssend`](Self::ssend) of a buffer that the request owns.
+        issend(to): Data, ssend_init;
+        /// Starts a [`recv`](Self::recv) into a buffer that the request owns.
+        irecv(from): Buffer, recv_init;
+    }
+
+    persistent_sends! {
+        /// Prepares a [`send`](Self::send) that can be started many times.
+        send_init: Standard;
+        /// Prepares an [`ssend`](Self::ssend) that can be started many times.
+        ssend_init: Synchronous;
+        /// Prepares a [`bsend`](Self::bsend) that can be started many times.
+        bsend_init: Buffered;
+    }
+
+    /// Prepares a [`recv`](Self::recv) that can be started many times.
+    pub fn recv_init<K, B: Buffer<K> + Send + 'static>(
+        &self,
+        buffer: B,
+        from: impl Into<Rank>,
+        tag: impl Into<Tag>,
+    ) -> Persistent<B> {
+        let (peer, tag, mode) = (from.into(), tag.into(), SendMode::Standard);
+        let request = Request::idle(self, buffer, true);
+        Persistent { request, start: start_receive::<K, B>, peer, tag, mode }
+    }
+}
+
+impl Message {
+    /// Starts to receive it into a buffer that the request owns.
+    pub fn irecv<K, B: Buffer<K> + Send + 'static>(
+        mut self,
+        buffer: B,
+    ) -> Result<Request<B>, Failed<B>> {
+        let mut request = Request::idle(&self.comm, buffer, true);
+        // SAFETY: an active request leaves its buffer alone.
+        let started = request.begin(|_, buffer| self.start(unsafe { B::sink(buffer) }));
+        request.unless_failed(started)
+    }
+}
+
+impl<B: Send + 'static> Request<B> {
+    /// Waits until it is complete, and gives the buffer back.
+    pub fn wait(mut self) -> Result<(B, Status), Failed<B>> {
+        match (self.finish(), self.into_buffer()) {
+            (Ok(status), buffer) => Ok((buffer, status)),
+            (Err(error), buffer) => Err(Failed { error, buffer }),
+        }
+    }
+
+    /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
+    pub fn test(&self) -> bool {
+        self.active.is_none_or(|id| self.comm.is_complete(id))
+    }
+
+    /// Withdraws it, unless it has been matched. [`Status::cancelled`] then says which happened.
+    pub fn cancel(&self) {
+        if let Some(id) = self.active {
+            self.comm.cancel(id);
+        }
+    }
+
+    fn idle<K>(comm: &Communicator, buffer: B, is_receive: bool) -> Self
+    where
+        B: Data<K>,
+    {
+        let buffer = ManuallyDrop::new(Pinned(NonNull::from(Box::leak(Box::new(buffer)))));
+        let has_destructor = B::HAS_DESTRUCTOR;
+        Self { comm: comm.clone(), active: None, buffer, is_receive, has_destructor }
+    }
+
+    fn begin(
+        &mut self,
+        start: impl FnOnce(&Communicator, &mut B) -> Result<RequestId>,
+    ) -> Result<()> {
+        if self.active.is_some() {
+            let message = "the request is active already; wait for it first";
+            return self.comm.report(Err(Error::new(ErrorClass::Request, message)));
+        }
+        // SAFETY: no operation is using the buffer.
+        let buffer = unsafe { self.buffer.0.as_mut() };
+        self.active = Some(self.comm.report(abort_on_panic(|| start(&self.comm, buffer)))?);
+        Ok(())
+    }
+
+    fn unless_failed(self, started: Result<()>) -> Result<Self, Failed<B>> {
+        match started {
+            Ok(()) => Ok(self),
+            Err(error) => Err(Failed { error, buffer: self.into_buffer() }),
+        }
+    }
+
+    fn finish(&mut self) -> Result<Status> {
+        let Some(id) = self.active.take() else { return Ok(Status::EMPTY) };
+        self.comm.blocking(|| self.comm.runtime().wait(id).into_result())
+    }
+
+    fn into_buffer(self) -> B {
+        assert!(self.active.is_none());
+        let mut this = ManuallyDrop::new(self);
+        // SAFETY: the destructor does not run, so each field is taken just once.
+        let (_comm, buffer) =
+            unsafe { (std::ptr::read(&this.comm), ManuallyDrop::take(&mut this.buffer)) };
+        buffer.into_inner()
+    }
+}
+
+impl<B: Send + 'static> Drop for Request<B> {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let buffer = unsafe { ManuallyDrop::take(&mut self.buffer) };
+        let Some(id) = self.active else { return };
+        abort_on_panic(|| {
+            if self.is_receive {
+                self.comm.cancel(id);
+            }
+            // The engine drops it in mid-step, where a destructor that called MPI would deadlock.
+            let memory: Box<dyn Send> = match self.has_destructor {
+                true => Box::new(ManuallyDrop::new(buffer)),
+                false => Box::new(buffer),
+            };
+            let _ = self.comm.runtime().free(id, Some(memory));
+        });
+    }
+}
+
+/// An operation that can be started many times. It owns its buffer, and lends it out between
+/// rounds. Its rank and tag are checked when it starts. Dropping it is like dropping a [`Request`].
+///
+/// ```
+/// weft::mpi::Mpi::threads(2, |world| {
+///     let other = 1 - world.rank();
+///     let mut send = world.send_init(0, other, 0);
+///     let mut receive = world.recv_init(0, other, 0);
+///     for round in 0..3 {
+///         *send.buffer_mut()? = round;
+///         receive.start()?;
+///         send.start()?;
+///         send.wait()?;
+///         receive.wait()?;
+///         assert_eq!(*receive.buffer()?, round);
+///     }
+///     Ok(())
+/// })?;
+/// # Ok::<(), weft::mpi::Error>(())
+/// ```
+#[must_use = "a persistent request does nothing until it is started"]
+pub struct Persistent<B: Send + 'static> {
+    request: Request<B>,
+    start: Start<B>,
+    peer: Rank,
+    tag: Tag,
+    mode: SendMode,
+}
+
+impl<B: Send + 'static> Persistent<B> {
+    /// Starts a round. Fails if the last one has not been waited for.
+    pub fn start(&mut self) -> Result<()> {
+        let Self { start, peer, tag, mode, .. } = *self;
+        // SAFETY: an active request leaves its buffer alone.
+        self.request.begin(|comm, buffer| unsafe { start(comm, buffer, peer, tag, mode) })
+    }
+
+    /// Waits for the round to end. With none started, gives [`Status::EMPTY`].
+    pub fn wait(&mut self) -> Result<Status> {
+        self.request.finish()
+    }
+
+    /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
+    pub fn test(&self) -> bool {
+        self.request.test()
+    }
+
+    /// Withdraws the round, unless it has been matched. It must still be waited for.
+    pub fn cancel(&self) {
+        self.request.cancel();
+    }
+
+    /// The buffer. Fails between [`start`](Self::start) and [`wait`](Self::wait).
+    pub fn buffer(&self) -> Result<&B> {
+        // SAFETY: no operation is using the buffer, and none can start while it is borrowed.
+        self.check_idle().map(|()| unsafe { self.request.buffer.0.as_ref() })
+    }
+
+    /// Like [`buffer`](Self::buffer), to be changed. Its length may change too.
+    pub fn buffer_mut(&mut self) -> Result<&mut B> {
+        // SAFETY: as in `buffer`.
+        self.check_idle().map(|()| unsafe { self.request.buffer.0.as_mut() })
+    }
+
+    /// Waits for the round, if one is started, and gives the buffer back.
+    pub fn into_buffer(self) -> Result<B, Failed<B>> {
+        self.request.wait().map(|(buffer, _)| buffer)
+    }
+
+    fn check_idle(&self) -> Result<()> {
+        let message = "the request is using its buffer; wait for it first";
+        self.request.active.map_or(Ok(()), |_| Err(Error::new(ErrorClass::Request, message)))
+    }
+}
+
+/// An error, and the buffer of the request that it ended. `?` turns it into the [`Error`].
+#[derive(thiserror::Error)]
+#[error("{error}")]
+#[non_exhaustive]
+pub struct Failed<B> {
+    /// What went wrong.
+    pub error: Error,
+    /// The buffer, which nothing uses any more.
+    pub buffer: B,
+}
+
+impl<B> From<Failed<B>> for Error {
+    fn from(failed: Failed<B>) -> Self {
+        failed.error
+    }
+}
+
+impl<B: Send + 'static> Handle for Request<B> {
+    fn handle(&self) -> Option<(&Communicator, RequestId)> {
+        Some((&self.comm, self.active?))
+    }
+}
+
+impl<B: Send + 'static> Handle for Persistent<B> {
+    fn handle(&self) -> Option<(&Communicator, RequestId)> {
+        self.request.handle()
+    }
+}
+
+impl<B> fmt::Debug for Failed<B> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(formatter)
+    }
+}
+
+impl<B: Send + 'static> fmt::Debug for Request<B> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Request").field(&self.comm).finish()
+    }
+}
+
+impl<B: Send + 'static> fmt::Debug for Persistent<B> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Persistent").field(&self.peer).field(&self.tag).finish()
+    }
+}
