@@ -56,6 +56,13 @@ macro_rules! checked_number {
             }
         }
 
+        impl PartialEq<u32> for $name {
+            #[inline]
+            fn eq(&self, number: &u32) -> bool {
+                self.0 == i64::from(*number)
+            }
+        }
+
         impl fmt::Display for $name {
             fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
                 match *self {

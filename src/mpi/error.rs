@@ -46,10 +46,10 @@ pub enum ErrorClass {
 }
 
 /// Why an MPI call failed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 struct Details {
     class: ErrorClass,
     message: String,
@@ -83,6 +83,13 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.0.message)
+    }
+}
+
+/// A sentence too, since this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{self} (MPI error class {:?})", self.class())
     }
 }
 

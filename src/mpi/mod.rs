@@ -1,5 +1,6 @@
 //! MPI over any backend.
 
+mod api;
 mod coll;
 mod communicator;
 mod engine;
@@ -8,6 +9,10 @@ mod error;
 mod group;
 pub mod raw;
 
+pub use api::{
+    Buffer, Builder, Data, Failed, Message, Mpi, Pending, Persistent, Request, Scope, View,
+    Waitable, test_all, test_any, test_some, wait_all, wait_any, wait_some,
+};
 pub use communicator::Communicator;
 pub use envelope::{Rank, Status, Tag};
 pub use error::{Error, ErrorClass, Result};

@@ -38,7 +38,9 @@ impl Mpi {
 
     /// Joins the job, runs `body` with the world, and finalizes. If `body` fails or panics, this
     /// rank does not wait for the others, and the job ends.
-    pub fn run<T, E: From<Error>>(body: impl FnOnce(&Communicator) -> Result<T, E>) -> Result<T, E> {
+    pub fn run<T, E: From<Error>>(
+        body: impl FnOnce(&Communicator) -> Result<T, E>,
+    ) -> Result<T, E> {
         Self::builder().run(body)
     }
 
