@@ -26,6 +26,16 @@ pub(crate) enum ContextIds {
     ByRank(Box<[u64]>),
 }
 
+impl ContextIds {
+    /// Ranks that make their communicators in the same order choose the same id, which is kept once.
+    pub(crate) fn of(ids: Vec<u64>) -> Self {
+        match ids[..] {
+            [first, ref rest @ ..] if rest.iter().all(|&id| id == first) => Self::Same(first),
+            _ => Self::ByRank(ids.into()),
+        }
+    }
+}
+
 impl Communicator {
     /// `context` is this rank's, reserved before its id was told to the others.
     pub(crate) fn assemble(

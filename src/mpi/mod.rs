@@ -7,6 +7,7 @@ mod engine;
 mod envelope;
 mod error;
 mod group;
+mod op;
 pub mod raw;
 
 pub use api::{
@@ -17,3 +18,4 @@ pub use communicator::Communicator;
 pub use envelope::{Rank, Status, Tag};
 pub use error::{Error, ErrorClass, Result};
 pub use group::Group;
+pub use op::Operation;

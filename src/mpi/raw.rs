@@ -4,6 +4,10 @@
 //! This module follows the needs of Weft's own C API, and may change in any release.
 #![doc(hidden)]
 
+pub use super::coll::{
+    Blocks, Operands, allgather, allreduce, alltoall, bcast, exscan, gather, gatherv, reduce,
+    reduce_local, scan, scatter, scatterv,
+};
 pub use super::engine::completion::{Completion, Harvest, Quorum, Selected};
 pub use super::engine::point_to_point::{
     MessageId, SendMode, improbe, iprobe, irecv, isend, isendrecv, isendrecv_replace, mprobe,
@@ -11,4 +15,5 @@ pub use super::engine::point_to_point::{
 };
 pub use super::engine::request::RequestId;
 pub use super::engine::runtime::{Runtime, Started, runtime};
+pub use super::op::{Op, Operation, UserFunction};
 pub use crate::support::biased_lock::{BiasedGuard, BiasedLock};
