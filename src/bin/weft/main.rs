@@ -1,10 +1,12 @@
 //! The `weft` command, which is also `mpiexec` and `mpirun` when called by those names.
 #![deny(unsafe_code)]
 
+mod bench;
+mod info;
+mod output;
 mod run;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -26,6 +28,12 @@ struct Weft {
 enum Command {
     /// Start a program as the ranks of a job
     Run(run::Options),
+    /// Measure latency, bandwidth and message rate between two ranks
+    Bench(bench::Options),
+    /// Show which backends work here, and the settings
+    Info(info::Options),
+    #[command(name = info::probe::COMMAND, hide = true, subcommand)]
+    Probe(info::probe::Role),
 }
 
 fn main() -> ExitCode {
@@ -52,9 +60,16 @@ fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command) -> ExitCode {
-    match command {
-        Command::Run(options) => options.launch(),
-    }
+    let outcome = match command {
+        Command::Run(options) => Ok(options.launch()),
+        Command::Bench(options) => bench::run(&options),
+        Command::Info(options) => info::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::Probe(role) => role.play().map(|()| ExitCode::SUCCESS),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::complain(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
 }
 
 /// Shows help if that was asked for, and otherwise the mistake, on one line.
@@ -70,6 +85,6 @@ fn refuse(error: &clap::Error) -> ExitCode {
         .filter(|paragraph| !boilerplate.iter().any(|start| paragraph.starts_with(start)))
         .collect();
     let mistake = mistake.join("; ");
-    let _ = writeln!(std::io::stderr(), "weft: {mistake} (see --help)");
+    output::complain(format_args!("{mistake} (see --help)"));
     ExitCode::from(USAGE)
 }

@@ -15,7 +15,7 @@ mod options;
 mod signals;
 #[allow(unsafe_code)]
 mod sys;
-mod topology;
+pub mod topology;
 
 use std::ffi::OsString;
 use std::time::Duration;

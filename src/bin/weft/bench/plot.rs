@@ -1,0 +1,166 @@
+//! The results as an SVG picture: latency, bandwidth and message rate, on logarithmic axes.
+
+use std::fs::{self, OpenOptions};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use plotters::coord::Shift;
+use plotters::prelude::*;
+
+use super::report::{Benchmark, Report, Row};
+use crate::output;
+
+const FONT: &str = "sans-serif";
+const COLOURS: [RGBColor; 3] =
+    [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(150, 150, 150)];
+const MAX_SIZE_LABELS: usize = 8;
+
+/// A name, and points whose coordinates are [`size_position`] and the logarithm of a figure.
+type Curve = (&'static str, Vec<(f64, f64)>);
+
+/// Fails if the file could not be written, and leaves things as they were.
+pub fn check_writable(path: &Path) -> Result<()> {
+    let is_new = fs::symlink_metadata(path).is_err();
+    OpenOptions::new().append(true).create(true).open(path).with_context(|| cannot_write(path))?;
+    if is_new {
+        fs::remove_file(path).with_context(|| cannot_write(path))?;
+    }
+    Ok(())
+}
+
+pub fn save(report: &Report, path: &Path) -> Result<()> {
+    fs::write(path, draw(report)?).with_context(|| cannot_write(path))
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write the plot to {path:?}")
+}
+
+fn draw(report: &Report) -> Result<String> {
+    let curve = |name, benchmark, figure: fn(&Row) -> Option<f64>| -> Curve {
+        let rows = report.results.iter().filter(|row| row.benchmark == benchmark);
+        let point = |row: &Row| {
+            let figure = figure(row).filter(|&figure| figure > 0.0)?;
+            Some((size_position(row.size_bytes), figure.log10()))
+        };
+        (name, rows.filter_map(point).collect())
+    };
+    let both_directions = |figure| {
+        [Benchmark::Bandwidth, Benchmark::BidirectionalBandwidth]
+            .map(|benchmark| curve(benchmark.label(), benchmark, figure))
+    };
+    let latency = [
+        curve("median", Benchmark::Latency, |row| Some(row.time.median_ns)),
+        curve("p99", Benchmark::Latency, |row| Some(row.time.p99_ns)),
+        curve("maximum", Benchmark::Latency, |row| Some(row.time.max_ns)),
+    ];
+    let bandwidth = both_directions(|row| Some(row.flow.as_ref()?.bytes_per_second));
+    let rate = both_directions(|row| Some(row.flow.as_ref()?.messages_per_second));
+
+    let mut svg = String::new();
+    {
+        let page = SVGBackend::with_string(&mut svg, (1380, 540)).into_drawing_area();
+        page.fill(&WHITE)?;
+        let (top, bottom) = page.split_vertically(90);
+        let backend = report.results.first().map_or("", |row| row.backend);
+        let build = if report.debug_build { " (debug build)" } else { "" };
+        let title = format!("Weft {}{build}, backend {backend}", report.weft_version);
+        top.draw(&Text::new(title, (20, 14), (FONT, 26)))?;
+        for (rank, y) in report.ranks.iter().zip((46..).step_by(19)) {
+            top.draw(&Text::new(rank.describe(), (20, y), (FONT, 17)))?;
+        }
+        let areas = bottom.split_evenly((1, 3));
+        let (rising, falling) = (SeriesLabelPosition::LowerRight, SeriesLabelPosition::LowerLeft);
+        let bytes = ["B/s", "kB/s", "MB/s", "GB/s", "TB/s"];
+        panel(&areas[0], "Latency, one way", &["ns", "µs", "ms", "s"], &latency, rising.clone())?;
+        panel(&areas[1], "Bandwidth", &bytes, &bandwidth, rising)?;
+        panel(&areas[2], "Messages per second", &["", "k", "M", "G"], &rate, falling)?;
+        page.present()?;
+    }
+    Ok(svg)
+}
+
+/// `units` rise in thousands from that of the figures.
+fn panel(
+    area: &DrawingArea<SVGBackend<'_>, Shift>,
+    title: &str,
+    units: &[&str],
+    curves: &[Curve],
+    legend: SeriesLabelPosition,
+) -> Result<()> {
+    let points = || curves.iter().flat_map(|(_, points)| points);
+    let (left, right) = whole_bounds(points().map(|point| point.0));
+    let (low, high) = whole_bounds(points().map(|point| point.1));
+    let stride = ((right - left + 1) as usize).div_ceil(MAX_SIZE_LABELS);
+    let sizes = (left..=right).filter(|power| *power < 0 || power % stride as i32 == 0);
+    let sizes = sizes.filter(|&power| power != 0 || left == 0 || stride < 3);
+    let across = (f64::from(left) - 0.5..f64::from(right) + 0.5)
+        .partial_axis(0.0..1.0)
+        .with_key_points(sizes.map(f64::from).collect());
+    let up = (f64::from(low)..f64::from(high))
+        .partial_axis(0.0..1.0)
+        .with_key_points((low..=high).map(f64::from).collect());
+
+    let mut chart = ChartBuilder::on(area)
+        .caption(title, (FONT, 21))
+        .margin(16)
+        .x_label_area_size(48)
+        .y_label_area_size(76)
+        .build_cartesian_2d(across, up)?;
+    chart
+        .configure_mesh()
+        .label_style((FONT, 16))
+        .bold_line_style(BLACK.mix(0.12))
+        .x_desc("message size (bytes)")
+        .x_label_formatter(&|&power| output::size(power.exp2() as u64))
+        .y_label_formatter(&|&power| decade_label(power as i32, units))
+        .draw()?;
+    for ((name, points), colour) in curves.iter().zip(COLOURS) {
+        let stroke = colour.stroke_width(2);
+        chart
+            .draw_series(LineSeries::new(points.iter().copied(), stroke))?
+            .label(*name)
+            .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], stroke));
+        chart.draw_series(points.iter().map(|&point| Circle::new(point, 3, colour.filled())))?;
+    }
+    let mut key = chart.configure_series_labels();
+    key.position(legend).label_font((FONT, 16)).background_style(WHITE.mix(0.8)).draw()?;
+    Ok(())
+}
+
+/// The logarithm to base 2, with the empty message one step before one byte.
+fn size_position(bytes: u64) -> f64 {
+    (bytes as f64).log2().max(-1.0)
+}
+
+/// Two different whole numbers with all of `values` between them.
+fn whole_bounds(values: impl Iterator<Item = f64> + Clone) -> (i32, i32) {
+    let low = values.clone().reduce(f64::min).unwrap_or(0.0).floor() as i32;
+    let high = values.reduce(f64::max).unwrap_or(0.0).ceil() as i32;
+    (low, high.max(low + 1))
+}
+
+fn decade_label(power: i32, units: &[&str]) -> String {
+    let thousands = (power / 3).clamp(0, units.len() as i32 - 1);
+    format!("{} {}", 10_f64.powi(power - 3 * thousands), units[thousands as usize])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::report::Placement;
+    use super::*;
+
+    #[test]
+    fn a_host_name_stays_text() {
+        let host = "<script>&\u{1b}".to_owned();
+        let rank = Placement { rank: 0, host, cpu_model: String::new(), cpus: vec![0] };
+        let svg = draw(&Report::new(&weft::Settings::default(), vec![rank], 20.0)).unwrap();
+        assert!(svg.contains("rank 0: &lt;script&gt;&amp;?, CPU 0"), "{svg}");
+    }
+
+    #[test]
+    fn decades_are_named_in_the_nearest_unit() {
+        let labels = [-1, 2, 3, 7].map(|power| decade_label(power, &["ns", "µs"]));
+        assert_eq!(labels, ["0.1 ns", "100 ns", "1 µs", "10000 µs"]);
+    }
+}

@@ -1,0 +1,72 @@
+//! What a rank finds out about the place where it runs.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use anyhow::Result;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use serde::{Deserialize, Serialize};
+
+use super::memory::Room;
+use super::report::Placement;
+use crate::run::topology::Topology;
+
+#[derive(Serialize, Deserialize)]
+pub struct Site {
+    pub placement: Placement,
+    /// Tells machines apart, which host names do not in containers.
+    boot_id: String,
+    /// Each core that the rank may run on, named by its hardware threads.
+    cores: BTreeSet<String>,
+    room: Room,
+}
+
+impl Site {
+    pub fn here(rank: u32) -> Self {
+        let mask = sched_getaffinity(None).unwrap_or_default();
+        let cpus: Vec<usize> = (0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)).collect();
+        let core = |cpu: &usize| {
+            let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
+            fs::read_to_string(path).unwrap_or_else(|_| cpu.to_string())
+        };
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        Self {
+            boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or(host.clone()),
+            cores: cpus.iter().map(core).collect(),
+            room: Room::here(),
+            placement: Placement { rank, host, cpu_model: cpu_model(), cpus },
+        }
+    }
+
+    pub fn may_share_a_core_with(&self, other: &Self) -> bool {
+        self.boot_id == other.boot_id && !self.cores.is_disjoint(&other.cores)
+    }
+
+    /// Fails unless this rank has memory for messages of `size`, beside `other`'s.
+    pub fn check_room(&self, size: u64, other: &Self) -> Result<()> {
+        let ranks = if self.boot_id == other.boot_id { 2 } else { 1 };
+        self.room.check(size, ranks, &self.placement.host)
+    }
+}
+
+/// Narrows this process to the first two cores that it may use, for the launcher to divide. It
+/// would otherwise give each rank half the machine: a socket each, and many cores to wander over.
+pub fn keep_to_two_cores() {
+    let topology = Topology::allowed_here();
+    if topology.core_count() > 2
+        && let Some(cores) = topology.divide(topology.core_count())
+    {
+        let mut mask = CpuSet::new();
+        cores[..2].iter().flatten().for_each(|&cpu| mask.set(cpu));
+        // The header shows the binding that the ranks really got.
+        let _ = sched_setaffinity(None, &mask);
+    }
+}
+
+/// The kernel gives no model on ARM, so the architecture stands in.
+fn cpu_model() -> String {
+    let text = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let mut fields = text.lines().filter_map(|line| line.split_once(':'));
+    let model = fields.find(|(name, _)| matches!(name.trim(), "model name" | "cpu"));
+    model.map_or(std::env::consts::ARCH, |(_, model)| model.trim()).to_owned()
+}

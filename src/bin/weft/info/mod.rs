@@ -1,0 +1,159 @@
+//! `weft info`: what works on this host, and the settings in force.
+
+#[allow(unsafe_code)]
+pub mod probe;
+
+use std::fmt;
+
+use anyhow::Result;
+use serde::Serialize;
+use weft::Settings;
+use weft::endpoint::{self, Availability};
+
+use crate::output;
+
+/// Rises only if a field is removed or changes its meaning.
+const FORMAT_VERSION: u32 = 1;
+const HELP_WIDTH: usize = 74;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Info {
+    format: &'static str,
+    format_version: u32,
+    weft_version: &'static str,
+    debug_build: bool,
+    backends: Vec<Backend>,
+    single_copy: Verdict,
+    settings: Vec<Setting>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Backend {
+    name: &'static str,
+    #[serde(flatten)]
+    verdict: Verdict,
+}
+
+#[derive(Serialize)]
+struct Verdict {
+    usable: bool,
+    /// Why not.
+    reason: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Setting {
+    name: &'static str,
+    value: String,
+    default: &'static str,
+    help: &'static str,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let settings = Settings::from_env()?;
+    let backends = endpoint::available_backends(&settings);
+    let mut warnings: Vec<_> = Settings::unknown_in_env().iter().map(|e| e.to_string()).collect();
+    match check_choice(&settings, &backends) {
+        // The list of backends is what the user needs to see then.
+        Err(error @ endpoint::Error::Backend { .. }) => warnings.push(error.to_string()),
+        other => other?,
+    }
+    warnings.iter().for_each(output::warn);
+
+    let single_copy = if settings.shm_single_copy {
+        probe::try_single_copy().map_err(|error| format!("{error:#}"))
+    } else {
+        Err("WEFT_SHM_SINGLE_COPY is off".to_owned())
+    };
+    let info = Info {
+        format: "weft-info",
+        format_version: FORMAT_VERSION,
+        weft_version: env!("CARGO_PKG_VERSION"),
+        debug_build: cfg!(debug_assertions),
+        backends: (backends.into_iter())
+            .map(|backend| Backend { name: backend.name, verdict: backend.profile.into() })
+            .collect(),
+        single_copy: single_copy.into(),
+        settings: (settings.list().into_iter())
+            .map(|weft::Setting { name, value, default, help, .. }| Setting {
+                name,
+                value,
+                default,
+                help,
+            })
+            .collect(),
+        warnings,
+    };
+    if options.json {
+        output::print_json(&info)
+    } else {
+        output::print(&info.to_string()).map(drop)
+    }
+}
+
+/// Fails as a rank would, if `settings` name a backend that is unknown or cannot start.
+pub fn check_choice(settings: &Settings, backends: &[Availability]) -> Result<(), endpoint::Error> {
+    for name in &settings.transport {
+        let Some(backend) = backends.iter().find(|backend| backend.name == name) else {
+            let known: Vec<_> = backends.iter().map(|backend| backend.name).collect();
+            let (name, known) = (name.clone(), known.join(", "));
+            return Err(endpoint::Error::UnknownBackend { name, known });
+        };
+        if let Err(cause) = &backend.profile {
+            return Err(endpoint::Error::Backend { name: backend.name, cause: cause.clone() });
+        }
+    }
+    Ok(())
+}
+
+impl<T, E: ToString> From<Result<T, E>> for Verdict {
+    fn from(result: Result<T, E>) -> Self {
+        Self { usable: result.is_ok(), reason: result.err().map(|error| error.to_string()) }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.reason {
+            None => write!(out, "usable"),
+            Some(reason) => write!(out, "not usable: {reason}"),
+        }
+    }
+}
+
+impl fmt::Display for Info {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let build = if self.debug_build { " (debug build)" } else { "" };
+        writeln!(out, "Weft {}{build}\n\nBackends", self.weft_version)?;
+        for Backend { name, verdict } in &self.backends {
+            writeln!(out, "  {name:<7}{verdict}")?;
+        }
+        writeln!(out, "\nSingle-copy transfers between the ranks of this host")?;
+        writeln!(out, "  {}\n\nSettings", self.single_copy)?;
+        for Setting { name, value, default, help } in &self.settings {
+            let default = if default.is_empty() { "empty" } else { default };
+            writeln!(out, "  {name}={value}  (default: {default})")?;
+            wrap(help).iter().try_for_each(|line| writeln!(out, "      {line}"))?;
+        }
+        Ok(())
+    }
+}
+
+fn wrap(text: &str) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut().filter(|line| line.len() + word.len() < HELP_WIDTH) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}

@@ -1,0 +1,67 @@
+//! `weft info`
+
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use serde_json::json;
+
+use crate::harness::*;
+
+#[test]
+fn it_lists_backends_and_every_setting() {
+    let outcome = run(weft(&["info"]).env("WEFT_SPIN", "7ms"));
+    let text = outcome.succeeded();
+    assert!(text.starts_with(&format!("Weft {}", env!("CARGO_PKG_VERSION"))), "{text}");
+    assert!(text.contains("  shm    usable\n"), "{text}");
+    assert!(text.contains("WEFT_SPIN=7ms  (default: "), "{text}");
+    for setting in weft::Settings::default().list() {
+        assert!(text.contains(setting.name), "{text}");
+    }
+}
+
+#[test]
+fn json_stays_clean_beside_a_warning() {
+    let outcome = run(weft(&["info", "--json"]).env("WEFT_SPINN", "1"));
+    let warning = "WEFT_SPINN is not a setting; the nearest is WEFT_SPIN";
+    assert_eq!(outcome.stderr, format!("weft: warning: {warning}\n"));
+    let info = outcome.json();
+    assert_eq!((&info["format_version"], &info["warnings"]), (&json!(1), &json!([warning])));
+    let shm = json!({"name": "shm", "usable": true, "reason": null});
+    assert!(info["backends"].as_array().unwrap().contains(&shm), "{info}");
+}
+
+#[test]
+fn a_bad_setting_takes_one_line() {
+    run(weft(&["info"]).env("WEFT_SPIN", "so\non")).refused(1, "WEFT_SPIN");
+    run(weft(&["info"]).env("WEFT_TRANSPORT", "pigeon")).refused(1, "choose from: shm");
+}
+
+#[test]
+fn a_closed_output_is_no_failure() {
+    run(weft(&["info"]).stdout(closed_pipe())).succeeded();
+}
+
+/// `weft info --json`, started from a thread of its own whose filter it inherits.
+fn info_without(call: libc::c_long, action: SeccompAction) -> serde_json::Value {
+    let filtered = move || {
+        let architecture = std::env::consts::ARCH.try_into().unwrap();
+        let rules = [(call, Vec::new())].into();
+        let filter = SeccompFilter::new(rules, SeccompAction::Allow, action, architecture);
+        seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+        let scratch = tempfile::tempdir().unwrap();
+        // A killed process may dump core there.
+        run(weft(&["info", "--json"]).current_dir(&scratch)).json()
+    };
+    std::thread::spawn(filtered).join().unwrap()
+}
+
+#[test]
+fn what_the_kernel_forbids_is_found_by_trying() {
+    let denied = || SeccompAction::Errno(libc::EPERM as u32);
+    let check = |verdict: &serde_json::Value, text: &str| {
+        assert_eq!(verdict["usable"], false, "{verdict}");
+        assert!(verdict["reason"].as_str().unwrap().contains(text), "{verdict}");
+    };
+    let read = libc::SYS_process_vm_readv;
+    check(&info_without(read, denied())["single_copy"], "process_vm_readv failed");
+    check(&info_without(read, SeccompAction::KillProcess)["single_copy"], "SINGLE_COPY=off");
+    check(&info_without(libc::SYS_memfd_create, denied())["backends"][0], "memfd_create");
+}
