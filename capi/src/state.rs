@@ -11,7 +11,7 @@ use weft::mpi::{Communicator, Tag};
 use weft::{boot, endpoint};
 
 use crate::fault::{Fault, Result, fault};
-use crate::objects::{Comm, Errhandler, Type};
+use crate::objects::{Comm, Errhandler, Op, Type};
 use crate::system;
 
 const FRESH: u8 = 0;
@@ -42,6 +42,7 @@ pub fn start(thread_level: c_int) -> Result {
     let bootstrap = boot::from_environment().map_err(weft::mpi::Error::from)?;
     let started = Runtime::join(endpoint::Builder::default(), bootstrap)?;
     Errhandler::define_all();
+    Op::define_all();
     Type::define_all()?;
     Comm::define_all(&started)?;
     let runtime = Arc::clone(raw::runtime(&started.world));
@@ -116,7 +117,7 @@ pub fn abort(code: c_int, what: &str) -> ! {
     // One write, so that the lines of several ranks do not mix. There is nowhere to report its failure.
     let _ = io::stderr().write_all(format!("weft: {who} {what}\n").as_bytes());
     match PROCESS.get().filter(|_| is_running()) {
-        Some(process) => process.runtime.abort(code, what),
+        Some(process) => process.runtime.abort(code, ""),
         None => system::exit(code),
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use crate::args::{Out, TextOut};
 use crate::fault::{Result, fault};
-use crate::objects::Comm;
+use crate::objects::{Comm, Object};
 use crate::{abi, state};
 
 pub fn comm_rank(comm: &Comm, rank: Out<c_int>) -> Result {
@@ -43,4 +43,26 @@ pub fn comm_get_attr(_: &Comm, key: c_int, value: Out<*mut c_void>, flag: Out<c_
     found.inspect(|&found| value.set(std::ptr::from_ref(found).cast_mut().cast()));
     flag.set(found.is_some().into());
     Ok(())
+}
+
+pub fn comm_dup(comm: &Comm, new: Out<abi::Comm>) -> Result {
+    new.set(comm.derive(comm.duplicate()?)?);
+    Ok(())
+}
+
+pub fn comm_split(comm: &Comm, color: c_int, key: c_int, new: Out<abi::Comm>) -> Result {
+    // A rank with a bad color still takes part, so that the others do not wait for ever.
+    let joined = comm.split(color.try_into().ok(), key)?;
+    new.set(joined.map_or(Ok(abi::MPI_COMM_NULL), |joined| comm.derive(joined))?);
+    if color < 0 && color != abi::MPI_UNDEFINED {
+        return Err(fault!(
+            MPI_ERR_ARG,
+            "color is {color}, but must be 0 or more, or MPI_UNDEFINED"
+        ));
+    }
+    Ok(())
+}
+
+pub fn comm_free(comm: Out<abi::Comm>) -> Result {
+    Comm::unregister(comm, "comm").map(drop)
 }

@@ -10,5 +10,6 @@ pub mod errors;
 pub mod handles;
 pub mod packing;
 pub mod point_to_point;
+pub mod reductions;
 pub mod requests;
 pub mod status;

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 
 use weft::datatype::{Sink, Source};
+use weft::mpi::raw::Operands;
 
 use super::from_c;
 use crate::abi;
@@ -44,6 +45,28 @@ impl Buffer {
         Ok(unsafe { Sink::typed(self.0, count, datatype) }?)
     }
 
+    /// The operands of a reduction that sends from here. `receive` is `None` if this rank has no
+    /// use for it.
+    #[inline(always)]
+    pub fn operands(
+        self,
+        receive: Option<Self>,
+        count: u64,
+        datatype: &Type,
+    ) -> Result<Operands<'_>> {
+        let send = Some(self).filter(|send| !send.is_in_place() || receive.is_none());
+        send.iter().chain(&receive).try_for_each(|buffer| buffer.check(count, datatype))?;
+        if receive.is_some_and(|receive| receive.0 == self.0) && count > 0 && datatype.size() > 0 {
+            return Err(fault!(
+                MPI_ERR_BUFFER,
+                "the send and receive buffers are the same; pass MPI_IN_PLACE as the first"
+            ));
+        }
+        let receive = receive.map_or(std::ptr::null_mut(), Self::address);
+        // SAFETY: the C caller vouches for both buffers, and that they do not overlap.
+        Ok(unsafe { Operands::new(send.map(|send| send.0.cast_const()), receive, count, datatype) })
+    }
+
     /// `len` bytes from `offset` on, which the C caller has said that the buffer holds.
     pub fn bytes(self, offset: u64, len: u64) -> Result<Sink> {
         if self.0.is_null() && len > 0 {
@@ -56,22 +79,30 @@ impl Buffer {
     /// Refuses an uncommitted type, and an address at which the items cannot be.
     #[inline(always)]
     pub fn check(self, count: u64, datatype: &Type) -> Result {
+        self.check_at(0, count, datatype)
+    }
+
+    /// Checks items that begin `displacement` extents into the buffer.
+    #[inline(always)]
+    pub fn check_at(self, displacement: i64, count: u64, datatype: &Type) -> Result {
         if self.0.is_null() || self.is_in_place() || !datatype.is_committed() {
-            self.check_closely(count, datatype)?;
+            self.check_closely(displacement, count, datatype)?;
         }
         Ok(())
     }
 
     #[cold]
     #[inline(never)]
-    fn check_closely(self, count: u64, datatype: &Type) -> Result {
+    fn check_closely(self, displacement: i64, count: u64, datatype: &Type) -> Result {
+        let start =
+            displacement.wrapping_mul(datatype.extent()).wrapping_add(datatype.true_lower_bound());
         if !datatype.is_committed() {
             Err(fault!(MPI_ERR_TYPE, "the datatype is not committed; call MPI_Type_commit first"))
         } else if datatype.packed_size(count)? == 0 {
             Ok(())
         } else if self.is_in_place() {
             Err(fault!(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer"))
-        } else if (0..FIRST_PAGE).contains(&datatype.true_lower_bound()) {
+        } else if start < FIRST_PAGE {
             Err(fault!(MPI_ERR_BUFFER, "the buffer is a null pointer, but the count is {count}"))
         } else {
             Ok(())

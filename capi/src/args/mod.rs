@@ -10,6 +10,7 @@
 
 mod arrays;
 mod buffer;
+mod parts;
 mod status;
 mod text;
 
@@ -18,6 +19,7 @@ use std::ffi::c_int;
 
 pub use arrays::{CountedArray, Integers, OpenArray, Unmeasured};
 pub use buffer::Buffer;
+pub use parts::{Layout, Part, Parts, RECEIVE, SEND};
 pub use status::{StatusOut, StatusesOut};
 pub use text::TextOut;
 

@@ -4,8 +4,8 @@ use std::ops::Deref;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use weft::mpi::Communicator;
 use weft::mpi::raw::Started;
+use weft::mpi::{Communicator, Rank};
 
 use super::Object;
 use super::errhandler::Attached;
@@ -56,6 +56,12 @@ impl Comm {
             abi::MPI_COMM_WORLD
         };
         handle.and_then(Self::try_find).or_else(|| Self::try_find(fallback))
+    }
+
+    /// Whether this process is `rank`.
+    #[inline]
+    pub fn is(&self, rank: Rank) -> bool {
+        rank.get() == Some(self.rank())
     }
 
     pub fn errhandler(&self) -> abi::Errhandler {

@@ -5,11 +5,13 @@ mod datatype;
 mod errhandler;
 mod ids;
 mod name;
+mod op;
 mod table;
 
 pub use comm::Comm;
 pub use datatype::Type;
 pub use errhandler::{Errhandler, Holder, Reaction};
+pub use op::{Function, Op};
 
 use std::ffi::c_int;
 
@@ -118,4 +120,5 @@ objects! {
     Comm: Comm, 2, MPI_ERR_COMM;
     Type: Datatype, 3, MPI_ERR_TYPE;
     Errhandler: Errhandler, 4, MPI_ERR_ERRHANDLER;
+    Op: Op, 5, MPI_ERR_OP;
 }

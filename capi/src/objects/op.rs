@@ -1,0 +1,117 @@
+//! What an `MPI_Op` names.
+
+use std::ffi::c_int;
+
+use weft::datatype::Datatype;
+use weft::mpi::{self, Operation, raw};
+
+use super::Object;
+use crate::abi;
+use crate::fault::{Result, fault};
+
+#[derive(Clone, Copy)]
+pub enum Op {
+    Predefined(Operation),
+    /// `MPI_REPLACE` or `MPI_NO_OP`.
+    OneSided,
+    User {
+        function: Function,
+        commutes: bool,
+    },
+}
+
+/// A user's reduction function.
+#[derive(Clone, Copy)]
+pub enum Function {
+    Ordinary(abi::User_function),
+    Large(abi::User_function_c),
+}
+
+impl Op {
+    pub fn define_all() {
+        for (handle, operation) in [
+            (abi::MPI_MAX, Operation::Max),
+            (abi::MPI_MIN, Operation::Min),
+            (abi::MPI_SUM, Operation::Sum),
+            (abi::MPI_PROD, Operation::Product),
+            (abi::MPI_LAND, Operation::LogicalAnd),
+            (abi::MPI_LOR, Operation::LogicalOr),
+            (abi::MPI_LXOR, Operation::LogicalXor),
+            (abi::MPI_BAND, Operation::BitAnd),
+            (abi::MPI_BOR, Operation::BitOr),
+            (abi::MPI_BXOR, Operation::BitXor),
+            (abi::MPI_MAXLOC, Operation::MaxLoc),
+            (abi::MPI_MINLOC, Operation::MinLoc),
+        ] {
+            Self::Predefined(operation).define(handle);
+        }
+        Self::OneSided.define(abi::MPI_REPLACE);
+        Self::OneSided.define(abi::MPI_NO_OP);
+    }
+
+    pub fn commutes(self) -> bool {
+        matches!(self, Self::Predefined(_) | Self::User { commutes: true, .. })
+    }
+
+    /// Runs a reduction with this operation, on items of `datatype`, which `handle` names.
+    #[inline(always)]
+    pub fn apply(
+        self,
+        handle: abi::Datatype,
+        datatype: &Datatype,
+        reduction: impl FnOnce(raw::Op) -> mpi::Result<()>,
+    ) -> Result {
+        let call;
+        let op = match self {
+            Self::Predefined(operation) => raw::Op::Predefined(operation),
+            Self::OneSided => {
+                return Err(fault!(
+                    MPI_ERR_OP,
+                    "MPI_REPLACE and MPI_NO_OP are only for one-sided calls"
+                ));
+            }
+            Self::User { function, .. } => {
+                let extent = datatype.extent();
+                // SAFETY: `weft` passes two vectors of `count` items of the reduction's datatype.
+                call = move |left, right, count| unsafe {
+                    function.call(left, right, count, handle, extent)
+                };
+                raw::Op::User(&call)
+            }
+        };
+        Ok(reduction(op)?)
+    }
+}
+
+impl Function {
+    /// # Safety
+    /// `left` and `right` each hold `count` items of `datatype`, which lie `extent` apart.
+    unsafe fn call(
+        self,
+        left: *const u8,
+        right: *mut u8,
+        count: u64,
+        datatype: abi::Datatype,
+        extent: i64,
+    ) {
+        // An ordinary function counts in an `int`, so it may need several calls.
+        let most = if matches!(self, Self::Large(_)) { i64::MAX } else { c_int::MAX.into() };
+        for first in (0..count).step_by(most as usize) {
+            let offset = (first as i64).wrapping_mul(extent) as isize;
+            let (left, right) = (
+                left.cast_mut().wrapping_offset(offset).cast(),
+                right.wrapping_offset(offset).cast(),
+            );
+            let (mut len, mut datatype) = ((count - first).min(most as u64) as i64, datatype);
+            // SAFETY: the user registered it as a reduction function, and these are whole items.
+            unsafe {
+                match self {
+                    Self::Ordinary(function) => {
+                        function(left, right, &mut (len as c_int), &mut datatype)
+                    }
+                    Self::Large(function) => function(left, right, &mut len, &mut datatype),
+                }
+            }
+        }
+    }
+}
