@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::abi;
 use crate::classes::Class;
 use crate::fault::{Fault, Result, fault};
-use crate::objects::{Comm, Errhandler, Reaction};
+use crate::objects::{Comm, Reaction};
 use crate::state;
 
 /// How long a rank whose peer has died leaves it to the launcher, which knows why, to say so.
@@ -68,12 +68,12 @@ fn internal(panic: Box<dyn Any + Send>) -> Fault {
     fault!(MPI_ERR_INTERN, "{text}; this is a bug in Weft, please report it")
 }
 
-/// The user's handler runs last, with nothing held: it may call MPI, throw or `longjmp`.
+/// The user's handler runs last, with nothing held: it may call MPI or throw.
 #[cold]
 #[inline(never)]
 fn raise(function: &&str, owner: impl Owner, fault: Fault) -> c_int {
     let (mut class, returned) = (fault.class(), fault.0.returned);
-    let comm = fault.0.comm.or(owner.comm());
+    let comm = owner.comm();
     match catch_unwind(move || report(function, comm, fault)) {
         // SAFETY: the user registered it as a handler for communicators.
         Ok(Some((handler, mut comm))) => unsafe { handler(&mut comm, &mut class) },
@@ -95,11 +95,10 @@ fn report(
         remember(returned, &text);
         remember(class, &text);
     }
-    let responsible = Comm::responsible(comm).filter(|_| state::is_running());
-    match responsible.map(|comm| (Errhandler::reaction(comm.errhandler()), comm.handle)) {
-        Some((Reaction::Return, _)) => None,
-        Some((Reaction::Call(handler), comm)) => Some((handler, comm)),
-        Some((Reaction::Abort, _)) | None => {
+    match Comm::responsible(fault.0.comm, comm).filter(|_| state::is_running()) {
+        Some((_, Reaction::Return)) => None,
+        Some((comm, Reaction::Call(handler))) => Some((handler, comm)),
+        Some((_, Reaction::Abort)) | None => {
             if class == abi::MPI_ERR_PROC_ABORTED {
                 std::thread::sleep(LAUNCHER_GRACE);
             }
@@ -117,4 +116,22 @@ pub fn remember(class: c_int, text: &str) {
 /// What this thread's latest error of the class was.
 pub fn recall(class: c_int) -> Option<String> {
     LATEST.try_with(|latest| latest.borrow().get(&class).cloned()).ok()?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::objects::Object;
+
+    #[test]
+    fn a_panic_becomes_an_internal_error() {
+        let start = || {
+            state::start(abi::MPI_THREAD_SINGLE)?;
+            Comm::find(abi::MPI_COMM_WORLD, "comm")?.set_errhandler(abi::MPI_ERRORS_RETURN)
+        };
+        assert_eq!(enter(&"MPI_Init", (), start), abi::MPI_SUCCESS);
+        let code = enter(&"MPI_Send", abi::MPI_COMM_WORLD, || panic!("index {}", 7));
+        assert_eq!(code, abi::MPI_ERR_INTERN);
+        assert!(recall(code).unwrap().starts_with("MPI_Send: index 7"));
+    }
 }

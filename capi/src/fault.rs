@@ -16,7 +16,7 @@ pub struct Fault(pub Box<Detail>);
 pub struct Detail {
     pub class: c_int,
     pub text: String,
-    /// Whose handler hears of it, if the call's arguments do not say.
+    /// The communicator of the request or message that failed.
     pub comm: Option<abi::Comm>,
     /// What the call returns after the handler: nearly always the class.
     pub returned: c_int,

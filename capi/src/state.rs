@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, ThreadId};
 
@@ -108,7 +108,7 @@ fn not_running() -> Fault {
 
 /// Prints one line about this process, and ends the job.
 pub fn abort(code: c_int, what: &str) -> ! {
-    system::flush_streams();
+    system::flush_output();
     let host = system::host_name();
     let who = match PROCESS.get() {
         Some(process) => format!("rank {} ({host})", process.world.rank()),
@@ -116,7 +116,9 @@ pub fn abort(code: c_int, what: &str) -> ! {
     };
     // One write, so that the lines of several ranks do not mix. There is nowhere to report its failure.
     let _ = io::stderr().write_all(format!("weft: {who} {what}\n").as_bytes());
-    match PROCESS.get().filter(|_| is_running()) {
+    // An exit handler may call MPI, and fail in its turn.
+    static ABORTING: AtomicBool = AtomicBool::new(false);
+    match PROCESS.get().filter(|_| is_running() && !ABORTING.swap(true, Ordering::Relaxed)) {
         Some(process) => process.runtime.abort(code, ""),
         None => system::exit(code),
     }

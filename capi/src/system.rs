@@ -33,10 +33,14 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-/// Writes out what the program has printed through C's streams.
-pub fn flush_streams() {
-    // SAFETY: null asks for every open stream.
-    unsafe { libc::fflush(ptr::null_mut()) };
+/// Writes out what the program has printed. Flushing every stream would wait for a thread that
+/// is reading one.
+pub fn flush_output() {
+    unsafe extern "C" {
+        static mut stdout: *mut libc::FILE;
+    }
+    // SAFETY: it is the C library's own stream.
+    unsafe { libc::fflush(stdout) };
 }
 
 /// Ends the process without its exit handlers, which may call MPI.

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use crate::args::{Out, TextOut};
 use crate::fault::{Result, fault};
-use crate::objects::{Comm, Object};
+pub use crate::objects::Comm;
 use crate::{abi, state};
 
 pub fn comm_rank(comm: &Comm, rank: Out<c_int>) -> Result {
@@ -61,8 +61,4 @@ pub fn comm_split(comm: &Comm, color: c_int, key: c_int, new: Out<abi::Comm>) ->
         ));
     }
     Ok(())
-}
-
-pub fn comm_free(comm: Out<abi::Comm>) -> Result {
-    Comm::unregister(comm, "comm").map(drop)
 }

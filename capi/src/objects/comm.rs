@@ -1,5 +1,6 @@
 //! What an `MPI_Comm` names.
 
+use std::collections::VecDeque;
 use std::ops::Deref;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,18 +9,23 @@ use weft::mpi::raw::Started;
 use weft::mpi::{Communicator, Rank};
 
 use super::Object;
-use super::errhandler::Attached;
+use super::errhandler::{Attached, Errhandler, Reaction};
 use super::name::Name;
 use crate::abi::{self, Handle};
+use crate::args::Out;
 use crate::fault::Result;
 use crate::state::lock;
 
 /// Whether the program has given `MPI_COMM_SELF` an error handler.
 static SELF_HAS_HANDLER: AtomicBool = AtomicBool::new(false);
 
+/// The error handlers of the communicators that were freed last, newest first.
+static FREED: Mutex<VecDeque<(abi::Comm, Mutex<Attached>)>> = Mutex::new(VecDeque::new());
+const REMEMBERED: usize = 1024;
+
 pub struct Comm {
     communicator: Communicator,
-    pub handle: abi::Comm,
+    handle: abi::Comm,
     errhandler: Mutex<Attached>,
     pub name: Name,
 }
@@ -47,15 +53,33 @@ impl Comm {
         Self::register_with(|handle| Self::new(communicator, handle, errhandler))
     }
 
-    /// The communicator whose handler hears of an error on `handle`. Errors on none belong to
-    /// `MPI_COMM_SELF` since MPI 4.0, but older programs set only the world's handler.
-    pub fn responsible<'call>(handle: Option<abi::Comm>) -> Option<&'call Self> {
-        let fallback = if SELF_HAS_HANDLER.load(Ordering::Relaxed) {
-            abi::MPI_COMM_SELF
-        } else {
-            abi::MPI_COMM_WORLD
+    /// Frees a handle. Requests that outlive it still get its error handler.
+    pub fn free(place: Out<abi::Comm>) -> Result {
+        let Self { handle, errhandler, .. } = Self::unregister(place, "comm")?;
+        let mut freed = lock(&FREED);
+        freed.truncate(REMEMBERED - 1);
+        freed.push_front((handle, errhandler));
+        Ok(())
+    }
+
+    /// Who hears of an error, and how it reacts. That is the communicator of the failed request, or
+    /// else the call's. Errors on none belong to `MPI_COMM_SELF` since MPI 4.0, but older programs
+    /// set only the world's handler.
+    pub fn responsible(
+        of_request: Option<abi::Comm>,
+        of_call: Option<abi::Comm>,
+    ) -> Option<(abi::Comm, Reaction)> {
+        let reaction =
+            |errhandler: &Mutex<Attached>| Errhandler::reaction(lock(errhandler).handle());
+        let live = |handle| Some((handle, reaction(&Self::try_find(handle)?.errhandler)));
+        let freed = |handle| {
+            Some((handle, reaction(&lock(&FREED).iter().find(|freed| freed.0 == handle)?.1)))
         };
-        handle.and_then(Self::try_find).or_else(|| Self::try_find(fallback))
+        let own = SELF_HAS_HANDLER.load(Ordering::Relaxed);
+        of_request
+            .and_then(|handle| live(handle).or_else(|| freed(handle)))
+            .or_else(|| of_call.and_then(live))
+            .or_else(|| live(if own { abi::MPI_COMM_SELF } else { abi::MPI_COMM_WORLD }))
     }
 
     /// Whether this process is `rank`.

@@ -18,9 +18,9 @@ pub fn trials() -> Vec<Trial> {
     ];
     let missing = Command::new("c++").arg("--version").output().is_err();
     if missing {
-        eprintln!("the C++ test is not run: there is no c++");
+        eprintln!("the C++ tests are not run: there is no c++");
     }
-    let cxx = crate::trials![the_header_is_clean_in_cxx];
+    let cxx = crate::trials![the_header_is_clean_in_cxx, an_error_handler_may_throw];
     trials.extend(cxx.into_iter().map(|trial| trial.with_ignored_flag(missing)));
     trials
 }
@@ -40,6 +40,11 @@ fn the_header_is_clean_in_cxx() {
     for standard in ["-std=c++98", "-std=c++17"] {
         check_syntax("mpicxx", &[standard, "-Wold-style-cast", "-xc++"]);
     }
+}
+
+fn an_error_handler_may_throw() {
+    let program = INSTALLED.compile_with("mpicxx", &["programs/throwing.cc"]);
+    assert_eq!(succeed(&mut INSTALLED.job("1", &program)), "caught\n");
 }
 
 fn a_program_without_a_launcher_is_one_rank() {

@@ -41,10 +41,14 @@ impl Tree {
 
     /// Runs `mpicc` on `arguments`, in which paths start at `tests/`.
     pub fn compile(&self, arguments: &[&str]) -> Program {
+        self.compile_with("mpicc", arguments)
+    }
+
+    pub fn compile_with(&self, wrapper: &str, arguments: &[&str]) -> Program {
         let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let path = directory.path().join("program");
         let flags = ["-O1", "-Wall", "-pthread", "-o"];
-        succeed(self.command("mpicc").args(arguments).args(flags).arg(&path));
+        succeed(self.command(wrapper).args(arguments).args(flags).arg(&path));
         Program { path, _directory: directory }
     }
 

@@ -91,6 +91,17 @@ int main(int argc, char **argv)
     FAILS(MPI_Waitall(1, &request, MPI_STATUSES_IGNORE), MPI_ERR_IN_STATUS);
     expect(WORLD, MPI_ERR_TRUNCATE);
 
+    /* A request outlives its communicator, and still has that one's handler. */
+    MPI_Comm other, freed;
+    MPI_Comm_dup(WORLD, &other);
+    MPI_Comm_set_errhandler(other, MPI_ERRORS_RETURN);
+    request = truncated(freed = other);
+    MPI_Comm_free(&other);
+    FAILS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
+    EQUAL(calls, 0);
+    MPI_Comm_size(freed, &word);
+    expect(MPI_COMM_SELF, MPI_ERR_COMM);
+
     /* Each handle that was handed out is freed once, and the communicator keeps its handler. */
     MPI_Comm_get_errhandler(WORLD, &first);
     MPI_Comm_get_errhandler(WORLD, &second);
