@@ -2,6 +2,7 @@
 #![deny(unsafe_code)]
 
 pub mod boot;
+pub mod conformance;
 pub mod datatype;
 pub mod endpoint;
 pub mod mpi;
@@ -10,4 +11,5 @@ mod shm;
 mod support;
 pub mod transport;
 
+pub use endpoint::Endpoint;
 pub use settings::{Setting, SettingError, Settings, parse_size};

@@ -1,9 +1,12 @@
 //! Chooses the settings and backends of an endpoint.
 
-use super::Error;
+use std::time::Duration;
+
+use super::api::Limits;
 use super::backend::{self, Backend};
 use super::driver::Driver;
 use super::messenger::{Handler, Messenger};
+use super::{Endpoint, Error};
 use crate::transport::{Bulk, Transport};
 use crate::{SettingError, Settings};
 
@@ -12,12 +15,13 @@ use crate::{SettingError, Settings};
 pub struct Builder {
     settings: Result<Settings, SettingError>,
     added: Vec<Backend>,
+    limits: Limits,
 }
 
 impl Default for Builder {
     /// Starts from the settings in the environment.
     fn default() -> Self {
-        Self { settings: Settings::from_env(), added: Vec::new() }
+        Self { settings: Settings::from_env(), added: Vec::new(), limits: Limits::default() }
     }
 }
 
@@ -54,6 +58,38 @@ impl Builder {
     pub fn bulk_transport(mut self, transport: impl Bulk + 'static) -> Self {
         self.added.push(Backend::Bulk(Box::new(transport)));
         self
+    }
+
+    /// The longest message, in bytes, that [`Endpoint::recv`] allocates memory for. It discards a
+    /// longer one and reports [`Error::TooLarge`]. By default only memory sets a limit.
+    pub fn max_message(mut self, bytes: usize) -> Self {
+        self.limits.max_message = bytes;
+        self
+    }
+
+    /// How long closing the endpoint, or leaving a [`Scope`](super::Scope) early, waits for peers
+    /// before it cuts them off. The default is 5 s.
+    pub fn linger(mut self, time: Duration) -> Self {
+        self.limits.linger = time;
+        self
+    }
+
+    /// Starts the endpoint. Peers can call it from now on.
+    pub fn build(self) -> Result<Endpoint, Error> {
+        let limits = self.limits;
+        Endpoint::start(self, limits)
+    }
+
+    pub(crate) fn backend(mut self, backend: Backend) -> Self {
+        self.added.push(backend);
+        self
+    }
+
+    /// Starts one built-in backend on its own.
+    pub(crate) fn built_in(name: &str, settings: &Settings) -> Result<Backend, Error> {
+        let mut settings = settings.clone();
+        settings.transport = vec![name.to_owned()];
+        Ok(backend::start(&settings, Vec::new())?.remove(0))
     }
 
     /// Starts the backends, with `handler` to take what arrives.

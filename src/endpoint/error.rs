@@ -1,6 +1,6 @@
 //! What can go wrong for an endpoint.
 
-use super::Peer;
+use super::{Envelope, Peer};
 use crate::{SettingError, transport};
 
 /// Why an endpoint could not start, or an operation failed.
@@ -46,6 +46,35 @@ pub enum Error {
     /// The operation was withdrawn before it had any effect.
     #[error("the operation was cancelled")]
     Cancelled,
+    /// A message was longer than the receive's buffer, which now holds its start.
+    #[error(
+        "{envelope} was cut to the {room} bytes of its buffer; probe for the size, or use recv"
+    )]
+    #[non_exhaustive]
+    Truncated {
+        /// The whole message.
+        envelope: Envelope,
+        /// The size of the buffer in bytes.
+        room: usize,
+    },
+    /// A message was discarded for being longer than [`Builder::max_message`](super::Builder::max_message).
+    #[error("{envelope} was discarded: max_message allows {limit} bytes")]
+    #[non_exhaustive]
+    TooLarge {
+        /// The message.
+        envelope: Envelope,
+        /// The limit in bytes.
+        limit: usize,
+    },
+    /// A message was discarded because no memory could be allocated for it.
+    #[error("{0} was discarded: there is no memory for it")]
+    OutOfMemory(Envelope),
+    /// Closing gave up on this many sends, which their peers had not received.
+    #[error("closed with {0} sends unfinished; have their peers receive them, or linger longer")]
+    Unflushed(usize),
+    /// This endpoint has been closed.
+    #[error("the endpoint is closed")]
+    Closed,
     /// The operating system refused something that Weft needs.
     #[error("{0}")]
     System(String),

@@ -1,7 +1,8 @@
-//! Messages of any size between processes, with no MPI and no launcher.
+//! Messages of any size between processes, with no MPI and no launcher. Start at [`Endpoint`].
 
 mod address;
-mod backend;
+mod api;
+pub(crate) mod backend;
 mod builder;
 pub(crate) mod driver;
 mod error;
@@ -11,6 +12,7 @@ pub(crate) mod messenger;
 mod patience;
 
 pub use address::Address;
+pub use api::{Endpoint, Envelope, Event, Filter, Message, Request, Scope, ScopedRequest};
 pub use backend::{Availability, available_backends};
 pub use builder::Builder;
 pub use error::Error;

@@ -6,12 +6,15 @@
 
 #[allow(unsafe_code)]
 mod bulk;
+#[allow(unsafe_code)]
+mod faulty;
 mod frame;
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 pub use bulk::{Bulk, BulkKey, Read, Region};
+pub use faulty::{Faults, Faulty};
 pub use frame::{Dwords, Header};
 
 /// Ordered, reliable frames to peers, over links that either side may open.

@@ -1,0 +1,77 @@
+//! The recent history of peers coming and going, in bounded memory.
+
+use std::collections::VecDeque;
+
+use crate::endpoint::{Error, Peer};
+use crate::transport;
+
+/// Unread events that are kept, and lost peers whose cause is remembered.
+const REMEMBERED: usize = 4096;
+
+/// A change in an endpoint's peers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A peer that this endpoint had not connected to has called.
+    Joined(Peer),
+    /// A peer has closed its endpoint, or either side has disconnected.
+    Left(Peer),
+    /// A peer has died, or its link has failed.
+    #[non_exhaustive]
+    Lost {
+        /// Who was lost.
+        peer: Peer,
+        /// How.
+        cause: transport::Error,
+    },
+    /// This many older events were dropped, since only 4096 unread ones are kept.
+    /// [`Endpoint::peers`](super::Endpoint::peers) gives the present state.
+    Missed(u64),
+}
+
+#[derive(Default)]
+pub struct History {
+    events: VecDeque<Event>,
+    missed: u64,
+    losses: VecDeque<(Peer, Error)>,
+    /// How many of the newest losses no receive from any peer has reported.
+    unreported: usize,
+}
+
+impl History {
+    pub fn record(&mut self, event: Event) {
+        if self.events.len() == REMEMBERED {
+            self.events.pop_front();
+            self.missed += 1;
+        }
+        self.events.push_back(event);
+    }
+
+    pub fn next_event(&mut self) -> Option<Event> {
+        match std::mem::take(&mut self.missed) {
+            0 => self.events.pop_front(),
+            missed => Some(Event::Missed(missed)),
+        }
+    }
+
+    pub fn record_loss(&mut self, peer: Peer, cause: transport::Error) {
+        self.record(Event::Lost { peer, cause: cause.clone() });
+        if self.losses.len() == REMEMBERED {
+            self.losses.pop_front();
+        }
+        self.losses.push_back((peer, Error::Lost { peer, cause }));
+        self.unreported = (self.unreported + 1).min(REMEMBERED);
+    }
+
+    pub fn next_loss(&mut self) -> Option<Error> {
+        let (_, loss) = self.losses.get(self.losses.len() - self.unreported)?;
+        self.unreported -= 1;
+        Some(loss.clone())
+    }
+
+    /// Replaces "it has left" with how the peer was lost, if it was.
+    pub fn explain(&self, error: Error) -> Error {
+        let loss = self.losses.iter().rev().find(|(peer, _)| error == Error::Left(*peer));
+        loss.map_or(error, |(_, loss)| loss.clone())
+    }
+}

@@ -1,0 +1,222 @@
+//! An endpoint's operations, and what becomes of them as things arrive.
+
+use std::collections::VecDeque;
+
+use super::events::History;
+use super::inbox::{Body, Inbox};
+use super::{Envelope, Event, Filter};
+use crate::datatype::Sink;
+use crate::endpoint::messenger::{Fate, Handler, Label, Messenger, Offer, SendId, Token};
+use crate::endpoint::{Error, Peer};
+use crate::support::table::{Key, Table};
+
+/// How an operation ended. A send's envelope names its receiver.
+pub type Outcome = Result<Envelope, Error>;
+
+pub struct Mailbox {
+    pub operations: Table<Operation>,
+    /// Receives that no message has matched, oldest first.
+    pub posted: VecDeque<Posted>,
+    pub inbox: Inbox,
+    pub history: History,
+    pub pending_sends: usize,
+    /// No new operation may start.
+    pub closed: bool,
+    /// Has no backends, and takes the real one's place when the endpoint shuts down.
+    pub idle_messenger: Option<Messenger>,
+}
+
+pub struct Posted {
+    pub filter: Filter,
+    pub sink: Sink,
+    pub operation: Key,
+}
+
+pub struct Operation {
+    pub stage: Stage,
+    /// The memory that a fetch fills.
+    pub fetched: Vec<u8>,
+    /// A receive that matched this fetch, and gets a copy.
+    pub heir: Option<(Key, Sink)>,
+    /// Nobody will ask how it ended. This is its buffer, to be dropped then.
+    pub orphan: Option<Box<dyn Send>>,
+}
+
+pub enum Stage {
+    Sending(Envelope, SendId),
+    Posted,
+    Receiving { envelope: Envelope, room: usize },
+    Ended(Outcome),
+}
+
+impl Mailbox {
+    pub fn new(idle_messenger: Messenger) -> Self {
+        Self {
+            operations: Table::default(),
+            posted: VecDeque::new(),
+            inbox: Inbox::default(),
+            history: History::default(),
+            pending_sends: 0,
+            closed: false,
+            idle_messenger: Some(idle_messenger),
+        }
+    }
+
+    pub fn begin(&mut self, stage: Stage) -> Key {
+        self.operations.insert(Operation { stage, fetched: Vec::new(), heir: None, orphan: None })
+    }
+
+    pub fn has_ended(&self, key: Key) -> bool {
+        self.operations.get(key).is_none_or(|operation| matches!(operation.stage, Stage::Ended(_)))
+    }
+
+    /// If the operation has ended, forgets it and says how.
+    pub fn collect(&mut self, key: Key) -> Option<Outcome> {
+        self.has_ended(key).then(|| match self.operations.remove(key) {
+            Some(Operation { stage: Stage::Ended(outcome), .. }) => outcome,
+            _ => Err(Error::Closed),
+        })
+    }
+
+    /// Call once nothing uses the operation's buffer.
+    pub fn end(&mut self, key: Key, result: Result<(), Error>) {
+        let result = result.map_err(|error| self.history.explain(error));
+        let Some(operation) = self.operations.get_mut(key) else { return };
+        let outcome = match operation.stage {
+            Stage::Sending(envelope, _) => {
+                self.pending_sends -= 1;
+                result.clone().map(|()| envelope)
+            }
+            Stage::Receiving { envelope, room } => result.clone().and(fit(envelope, room)),
+            Stage::Posted => result.clone().and(Err(Error::Cancelled)),
+            Stage::Ended(_) => return,
+        };
+        operation.stage = Stage::Ended(outcome);
+        if let Some((heir, sink)) = operation.heir.take() {
+            self.bequeath(key, heir, &sink);
+        } else if operation.orphan.is_some() {
+            self.operations.remove(key);
+        }
+    }
+
+    /// Ends `heir` with the bytes of a fetch that has ended.
+    pub fn bequeath(&mut self, fetch: Key, heir: Key, sink: &Sink) {
+        match self.operations.remove(fetch) {
+            Some(Operation { stage: Stage::Ended(Err(error)), .. }) => self.end(heir, Err(error)),
+            Some(Operation { fetched, .. }) => self.fill(heir, sink, &fetched),
+            None => self.end(heir, Err(Error::Closed)),
+        }
+    }
+
+    pub fn matched(&mut self, key: Key, envelope: Envelope, sink: &Sink) {
+        if let Some(operation) = self.operations.get_mut(key) {
+            operation.stage = Stage::Receiving { envelope, room: sink.len() as usize };
+        }
+    }
+
+    pub fn fill(&mut self, key: Key, sink: &Sink, payload: &[u8]) {
+        sink.write(0, &payload[..payload.len().min(sink.len() as usize)]);
+        self.end(key, Ok(()));
+    }
+
+    /// Lets an operation run on with nobody waiting for it.
+    pub fn orphan(&mut self, key: Key, buffer: Box<dyn Send>) {
+        if self.collect(key).is_none()
+            && let Some(operation) = self.operations.get_mut(key)
+        {
+            operation.orphan = Some(buffer);
+        }
+    }
+
+    /// Ends the unmatched receives that are selected. Returns whether there were any.
+    pub fn fail_posted(&mut self, select: impl Fn(&Posted) -> bool, error: &Error) -> bool {
+        let mut failed = Vec::new();
+        self.posted.retain(|posted| {
+            failed.extend(select(posted).then_some(posted.operation));
+            failed.last() != Some(&posted.operation)
+        });
+        failed.iter().for_each(|&key| self.end(key, Err(error.clone())));
+        !failed.is_empty()
+    }
+
+    fn take_posted(&mut self, envelope: Envelope) -> Option<Posted> {
+        let position = self.posted.iter().position(|posted| posted.filter.admits(&envelope))?;
+        let posted = self.posted.remove(position)?;
+        self.matched(posted.operation, envelope, &posted.sink);
+        Some(posted)
+    }
+
+    /// Forgets what a departed peer can no longer deliver. Where a later message did arrive, the
+    /// failure keeps its place, so that no gap goes unnoticed.
+    fn forget_undeliverable(&mut self, peer: Peer) {
+        let failed = |operations: &Table<Operation>, body: &Body| match *body {
+            Body::Whole(_) => false,
+            Body::Offered(_) => true,
+            Body::Fetched(key) => {
+                operations.get(key).is_some_and(|fetch| matches!(fetch.stage, Stage::Ended(Err(_))))
+            }
+        };
+        while let Some(last) = self.inbox.pop_last_if(peer, |body| failed(&self.operations, body)) {
+            if let Body::Fetched(key) = last.body {
+                self.operations.remove(key);
+            }
+        }
+    }
+}
+
+fn fit(envelope: Envelope, room: usize) -> Outcome {
+    if envelope.len <= room { Ok(envelope) } else { Err(Error::Truncated { envelope, room }) }
+}
+
+impl Handler for Mailbox {
+    fn message(&mut self, peer: Peer, label: Label, payload: &[u8]) -> Fate {
+        let envelope = Envelope { peer, tag: label.words[0], len: payload.len() };
+        if let Some(Posted { sink, operation, .. }) = self.take_posted(envelope) {
+            self.fill(operation, &sink, payload);
+        } else if !self.closed {
+            self.inbox.push(envelope, Body::Whole(payload.to_vec()));
+            return Fate::Kept;
+        }
+        Fate::Consumed
+    }
+
+    fn offer(&mut self, label: Label, offer: &Offer) -> Option<(Sink, Token)> {
+        let envelope =
+            Envelope { peer: offer.peer(), tag: label.words[0], len: offer.len() as usize };
+        let posted = self.take_posted(envelope);
+        if posted.is_none() {
+            self.inbox.push(envelope, Body::Offered(Box::new(offer.clone())));
+        }
+        posted.map(|posted| (posted.sink, posted.operation.to_bits()))
+    }
+
+    fn retract(&mut self, label: Label, is_it: &dyn Fn(&Offer) -> bool) -> bool {
+        self.inbox.withdraw(label.words[0], is_it)
+    }
+
+    fn sent(&mut self, token: Token, result: Result<(), Error>) {
+        self.received(token, result);
+    }
+
+    fn received(&mut self, token: Token, result: Result<(), Error>) {
+        if let Some(key) = Key::from_bits(token) {
+            self.end(key, result);
+        }
+    }
+
+    fn joined(&mut self, peer: Peer) {
+        self.history.record(Event::Joined(peer));
+    }
+
+    fn left(&mut self, peer: Peer, error: Error) {
+        self.forget_undeliverable(peer);
+        self.fail_posted(|posted| posted.filter.peer == Some(peer), &error);
+        let Error::Lost { cause, .. } = &error else {
+            return self.history.record(Event::Left(peer));
+        };
+        self.history.record_loss(peer, cause.clone());
+        if self.fail_posted(|posted| posted.filter.peer.is_none(), &error) {
+            self.history.next_loss();
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! What an endpoint shares with its requests: waiting, and closing.
+
+use std::time::{Duration, Instant};
+
+use super::mailbox::{Mailbox, Outcome};
+use crate::endpoint::Error;
+use crate::endpoint::driver::{Core, Driver};
+use crate::support::table::Key;
+use crate::transport::Scan;
+
+/// How long a goodbye waits for room on a link. A peer that misses it reports a loss.
+const GOODBYE_TIME: Duration = Duration::from_secs(1);
+
+/// The builder's choices that concern only the public endpoint.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub max_message: usize,
+    pub linger: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_message: usize::MAX, linger: Duration::from_secs(5) }
+    }
+}
+
+pub struct Shared {
+    driver: Driver<Mailbox>,
+    pub limits: Limits,
+}
+
+/// Shuts the endpoint down if a backend panics, before unwinding can free a buffer that is in use.
+struct Fuse<'a>(&'a Driver<Mailbox>);
+
+impl Drop for Fuse<'_> {
+    fn drop(&mut self) {
+        self.0.with(Core::shut_down);
+    }
+}
+
+/// `None` if the time is too long to matter.
+pub fn deadline(time: Duration) -> Option<Instant> {
+    Instant::now().checked_add(time)
+}
+
+impl Shared {
+    pub fn new(driver: Driver<Mailbox>, limits: Limits) -> Self {
+        Self { driver, limits }
+    }
+
+    #[inline]
+    fn fused<R>(&self, work: impl FnOnce(&Driver<Mailbox>) -> R) -> R {
+        let fuse = Fuse(&self.driver);
+        let result = work(&self.driver);
+        std::mem::forget(fuse);
+        result
+    }
+
+    #[inline]
+    pub fn with<R>(&self, step: impl FnOnce(&mut Core<Mailbox>) -> R) -> R {
+        self.fused(|driver| driver.with(step))
+    }
+
+    pub fn test<R>(&self, ready: impl FnMut(&mut Core<Mailbox>) -> Option<R>) -> Option<R> {
+        self.fused(|driver| driver.test(ready))
+    }
+
+    pub fn wait<R>(&self, ready: impl FnMut(&mut Core<Mailbox>) -> Option<R>) -> R {
+        self.fused(|driver| driver.wait(ready))
+    }
+
+    pub fn wait_until<R>(
+        &self,
+        deadline: Option<Instant>,
+        ready: impl FnMut(&mut Core<Mailbox>) -> Option<R>,
+    ) -> Option<R> {
+        self.fused(|driver| driver.wait_until(deadline, ready))
+    }
+
+    /// Waits for an operation to end, and forgets it.
+    pub fn finish(&self, key: Key) -> Outcome {
+        self.wait(|core| core.handler.collect(key))
+    }
+
+    pub fn has_ended(&self, key: Key) -> bool {
+        self.test(|core| core.handler.has_ended(key).then_some(())).is_some()
+    }
+
+    pub fn ends_by(&self, deadline: Option<Instant>, key: Key) -> bool {
+        self.wait_until(deadline, |core| core.handler.has_ended(key).then_some(())).is_some()
+    }
+
+    /// Ends operations within the linger time, whatever their peers do.
+    pub fn abandon(&self, keys: &[Key]) {
+        self.with(|core| keys.iter().for_each(|&key| core.cancel(key)));
+        let deadline = deadline(self.limits.linger);
+        for &key in keys {
+            if !self.ends_by(deadline, key) {
+                self.with(|core| core.cut_off(key));
+            }
+            let _ = self.finish(key);
+        }
+    }
+
+    pub fn close(&self) -> Result<(), Error> {
+        let was_closed = self.with(|core| {
+            core.handler.fail_posted(|_| true, &Error::Closed);
+            std::mem::replace(&mut core.handler.closed, true)
+        });
+        if was_closed {
+            self.wait(|core| core.handler.idle_messenger.is_none().then_some(()));
+            return Ok(());
+        }
+        self.flush();
+        let (unfinished, peers) = self.with(|core| {
+            core.messenger.progress(&mut core.handler, Scan::All);
+            let peers = core.messenger.peers();
+            peers.iter().for_each(|&peer| core.messenger.say_goodbye(peer));
+            (core.handler.pending_sends, peers)
+        });
+        if unfinished == 0 {
+            self.wait_until(deadline(self.limits.linger.min(GOODBYE_TIME)), |core| {
+                peers.iter().all(|&peer| core.messenger.is_flushed(peer)).then_some(())
+            });
+        }
+        let unfinished = self.with(|core| {
+            let unfinished = core.handler.pending_sends;
+            core.shut_down();
+            unfinished
+        });
+        if unfinished == 0 { Ok(()) } else { Err(Error::Unflushed(unfinished)) }
+    }
+
+    /// Waits for the pending sends. What arrives meanwhile is discarded, or else two endpoints that
+    /// close at once would each wait for the other to receive.
+    fn flush(&self) {
+        self.wait_until(deadline(self.limits.linger), |core| {
+            if core.handler.pending_sends == 0 {
+                return Some(());
+            }
+            for arrival in core.handler.inbox.drain() {
+                let _ = core.unpack(arrival);
+            }
+            None
+        });
+    }
+}

@@ -1,0 +1,3 @@
+//! The public endpoint, and the conformance suite.
+
+mod conformance;
