@@ -13,3 +13,5 @@ pub mod transport;
 
 pub use endpoint::Endpoint;
 pub use settings::{Setting, SettingError, Settings, parse_size};
+/// The crate whose derives let a struct be sent. See [`mpi::Data`].
+pub use zerocopy;

@@ -12,7 +12,7 @@ pub mod raw;
 
 pub use api::{
     Buffer, Builder, Data, Failed, Message, Mpi, Pending, Persistent, Request, Scope, View,
-    Waitable, test_all, test_any, test_some, wait_all, wait_any, wait_some,
+    Waitable, ops, test_all, test_any, test_some, wait_all, wait_any, wait_some,
 };
 pub use communicator::Communicator;
 pub use envelope::{Rank, Status, Tag};

@@ -5,12 +5,17 @@ mod at_exit;
 #[allow(unsafe_code)]
 mod blocking;
 #[allow(unsafe_code)]
+mod collectives;
+#[allow(unsafe_code)]
 mod data;
 mod handler;
 mod library;
 mod lists;
+pub mod ops;
 #[allow(unsafe_code)]
 mod owned;
+#[allow(unsafe_code)]
+mod reductions;
 #[allow(unsafe_code)]
 mod scope;
 mod threads;

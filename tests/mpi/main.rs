@@ -1,0 +1,9 @@
+//! The safe API for MPI, with ranks that are processes under the launcher, and threads.
+
+mod collectives;
+mod ending;
+mod harness;
+mod large;
+mod messages;
+mod requests;
+mod threads;
