@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use super::api::HandlerSlot;
 use super::engine::context::Context;
 use super::engine::runtime::Runtime;
 use super::group::{Group, Process};
@@ -17,6 +18,7 @@ struct Shared {
     group: Group,
     contexts: ContextIds,
     collectives: AtomicU32,
+    handler: HandlerSlot,
 }
 
 /// The id under which each rank receives. Every rank chooses its own, so making a communicator
@@ -44,7 +46,14 @@ impl Communicator {
         group: Group,
         contexts: ContextIds,
     ) -> Self {
-        Self(Arc::new(Shared { context, rank, group, contexts, collectives: AtomicU32::new(0) }))
+        Self(Arc::new(Shared {
+            context,
+            rank,
+            group,
+            contexts,
+            collectives: AtomicU32::new(0),
+            handler: HandlerSlot::default(),
+        }))
     }
 
     /// This process's rank, from 0 to `size() - 1`.
@@ -78,6 +87,10 @@ impl Communicator {
     #[inline]
     pub(crate) fn context(&self) -> &Context {
         &self.0.context
+    }
+
+    pub(crate) fn handler_slot(&self) -> &HandlerSlot {
+        &self.0.handler
     }
 
     /// The process and the context id of a rank below the size.

@@ -1,4 +1,4 @@
-//! MPI over any backend.
+//! MPI over any backend. Start from [`Mpi`]; most calls are methods of [`Communicator`].
 
 mod api;
 mod coll;

@@ -1,6 +1,7 @@
 //! However a rank ends, the job does.
 
 use std::process::Output;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::process::{Signal, getpid, kill_process};
@@ -119,4 +120,27 @@ fn calls_fail_after_finalize() {
         }
         assert!(world.barrier().is_err());
     });
+}
+
+#[test]
+fn a_transfer_cut_short_by_a_failure_stops_using_its_buffer() {
+    static WRITTEN_LATE: AtomicBool = AtomicBool::new(false);
+    for round in (0..30).step_by(4) {
+        let body = move |world: &Communicator| {
+            let (other, data) = (1 - world.rank(), vec![1u8; 8 * LARGE]);
+            let _send = world.isend(data, other, 0)?;
+            let receive = world.irecv(vec![0u8; 8 * LARGE], other, 0)?;
+            if world.rank() == 0 {
+                (0..round).for_each(|_| _ = receive.test());
+                return world.send(&0, 0, -1);
+            }
+            let mut buffer = receive.wait().map_or_else(|failed| failed.buffer, |done| done.0);
+            buffer.fill(2);
+            std::thread::sleep(Duration::from_millis(2));
+            WRITTEN_LATE.fetch_or(buffer != vec![2; 8 * LARGE], Relaxed);
+            Ok(())
+        };
+        assert_eq!(class(in_time(move || Mpi::threads(2, body))), ErrorClass::Tag);
+        assert!(!WRITTEN_LATE.load(Relaxed));
+    }
 }

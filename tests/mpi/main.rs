@@ -6,4 +6,5 @@ mod harness;
 mod large;
 mod messages;
 mod requests;
+mod stress;
 mod threads;

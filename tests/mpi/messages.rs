@@ -250,6 +250,7 @@ fn an_error_handler_may_call_mpi_again() {
         assert_eq!(world.recv_vec::<u8>(other, 5)?.0, b"Truncate");
 
         let copy = world.duplicate()?;
+        copy.set_error_handler(|comm, _| comm.send("Root", 1 - comm.rank(), 5).unwrap());
         world.clear_error_handler();
         assert!(world.send(&0, 7, 0).is_err() && copy.broadcast(&mut 0, 7).is_err());
         assert_eq!(copy.recv_vec::<u8>(other, 5)?.0, b"Root");
