@@ -1,0 +1,8 @@
+//! Collectives against naive references, with ranks that are threads and talk over shared memory.
+
+mod communicators;
+mod faults;
+mod harness;
+mod movement;
+mod operations;
+mod reductions;

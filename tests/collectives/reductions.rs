@@ -1,0 +1,142 @@
+//! The reducing collectives.
+
+use weft::datatype::Primitive;
+use weft::mpi::Communicator;
+use weft::mpi::raw::{self, Op, Operands, Operation};
+
+use crate::harness::Layout::{self, Dense, Spaced};
+use crate::harness::{Buffer, GAP, at_every_size, job};
+
+/// The count, the layout, whether to work in place, and whether the operation is the user's.
+type Case = (usize, Layout, bool, bool);
+
+fn cases(counts: &[usize]) -> impl Iterator<Item = Case> {
+    let variant = |count, n: u8| (count, [Dense, Spaced][usize::from(n & 1)], n & 2 > 0, n & 4 > 0);
+    counts.iter().flat_map(move |&count| (0..8).map(move |n| variant(count, n)))
+}
+
+/// Long enough to be cut in halves, which are uneven.
+const LONG: usize = 8195;
+
+/// Composes two maps `x -> a x + b` of 16-bit numbers. It is associative, and does not commute.
+fn compose(f: u32, g: u32) -> u32 {
+    ((f >> 16) * (g >> 16)) << 16 | ((f >> 16) * (g & 0xffff) + (f & 0xffff)) & 0xffff
+}
+
+fn operand(rank: u32, index: usize) -> u32 {
+    (rank + 1).wrapping_mul(0x9e37_79b9).wrapping_add(index as u32).wrapping_mul(0x85eb_ca6b)
+        | 1 << 16
+}
+
+/// Runs a reduction, whose result here covers the first `ranks` ranks, or with 0 is not written.
+fn check(
+    world: &Communicator,
+    (count, layout, in_place, user): Case,
+    ranks: u32,
+    reduction: impl Fn(Operands<'_>, Op<'_>) -> weft::mpi::Result<()>,
+) {
+    let function = move |left: *const u8, right: *mut u8, count: u64| {
+        for item in 0..count as usize {
+            let at = if matches!(layout, Dense) { item } else { 3 * item + 1 };
+            // SAFETY: both hold `count` items in this layout.
+            unsafe {
+                let right = right.cast::<u32>().add(at);
+                *right = compose(*left.cast::<u32>().add(at), *right);
+            }
+        }
+    };
+    let (op, formula): (_, fn(u32, u32) -> u32) = if user {
+        (Op::User(&function), compose)
+    } else {
+        (Operation::Sum.into(), u32::wrapping_add)
+    };
+    let own: Vec<u32> = (0..count).map(|index| operand(world.rank(), index)).collect();
+    let before = if in_place { own.clone() } else { vec![GAP; count] };
+    let (send, receive) = (Buffer::new(layout, own.clone()), Buffer::new(layout, before.clone()));
+    reduction(receive.operands((!in_place).then_some(&send)), op).unwrap();
+
+    let result = |index| (0..ranks).map(|rank| operand(rank, index)).reduce(formula);
+    let expected: Vec<u32> =
+        (0..count).map(|index| result(index).unwrap_or(before[index])).collect();
+    let case = (count, layout, in_place, user);
+    assert!(receive.values() == expected, "wrong result on {world:?} for {case:?}");
+    assert!(send.values() == own, "the send buffer changed on {world:?} for {case:?}");
+}
+
+#[test]
+fn reduces_to_every_root() {
+    at_every_size(|world| {
+        for root in 0..world.size() {
+            let is_root = world.rank() == root;
+            let counts: &[usize] =
+                if root == 1 && world.size() < 6 { &[0, 19, LONG] } else { &[0, 19] };
+            for (count, layout, in_place, user) in cases(counts) {
+                let ranks = if is_root { world.size() } else { 0 };
+                check(world, (count, layout, in_place && is_root, user), ranks, |operands, op| {
+                    raw::reduce(world, operands, op, root.into())
+                });
+            }
+        }
+    });
+}
+
+#[test]
+fn allreduces() {
+    at_every_size(|world| {
+        for case in cases(&[0, 1, 19, LONG]) {
+            check(world, case, world.size(), |operands, op| raw::allreduce(world, operands, op));
+        }
+    });
+}
+
+#[test]
+fn scans() {
+    at_every_size(|world| {
+        for case in cases(if world.size() < 5 { &[0, 19, LONG] } else { &[0, 19] }) {
+            check(world, case, world.rank() + 1, |operands, op| raw::scan(world, operands, op));
+            check(world, case, world.rank(), |operands, op| raw::exscan(world, operands, op));
+        }
+    });
+}
+
+#[test]
+fn an_allreduce_gives_the_same_bits_everywhere() {
+    let body = |world: &Communicator| {
+        for (operation, count) in
+            [Operation::Sum, Operation::Max].into_iter().flat_map(|op| [(op, 600), (op, LONG)])
+        {
+            // Floats whose sum depends on the bracketing, zeros of both signs, and different NaNs.
+            let float = |index| match (index % 3, operand(world.rank(), index)) {
+                (0, bits) => bits & 0x83ff_ffff | 0x4000_0000,
+                (1, bits) => bits & 0x8000_0000,
+                (_, bits) => bits | 0x7fc0_0000,
+            };
+            let mut floats: Vec<u32> = (0..count).map(float).collect();
+            let (start, datatype) = (floats.as_mut_ptr().cast(), Primitive::Float.datatype());
+            // SAFETY: the vector holds `count` floats.
+            let operands = unsafe { Operands::new(None, start, count as u64, datatype) };
+            raw::allreduce(world, operands, operation.into()).unwrap();
+            let first = Buffer::dense(floats.clone());
+            raw::bcast(world, first.sink(), 0.into()).unwrap();
+            assert!(first.values() == floats);
+        }
+    };
+    (2..=9).for_each(|size| job(size, body));
+}
+
+#[test]
+fn a_users_operation_may_call_mpi() {
+    job(3, |world| {
+        let alone = world.split(Some(world.rank()), 0).unwrap().unwrap();
+        let add = |left: *const u8, right: *mut u8, _| {
+            alone.duplicate().unwrap();
+            // SAFETY: both hold one word.
+            let operands =
+                unsafe { Operands::new(Some(left), right, 1, Primitive::Uint32.datatype()) };
+            raw::reduce_local(operands, Operation::Sum.into()).unwrap();
+        };
+        let buffer = Buffer::dense([world.rank() + 1]);
+        raw::allreduce(world, buffer.operands(None), Op::User(&add)).unwrap();
+        assert_eq!(buffer.values(), [6]);
+    });
+}
