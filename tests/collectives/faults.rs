@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Barrier;
 
-use weft::datatype::{Primitive, Source};
+use weft::datatype::{Primitive, Sink, Source};
 use weft::mpi::raw::{self, Blocks, Op, Operation, SendMode, runtime};
 use weft::mpi::{Communicator, Error, ErrorClass, Rank, Result};
 
@@ -131,27 +131,23 @@ fn a_failed_collective_leaves_its_buffers_alone() {
         let (rank, count) = (world.rank(), 100_000);
         let (own, all) = (Buffer::dense(vec![GAP; count]), Buffer::dense(words(0, 0, 3 * count)));
         let scatter = || raw::scatterv(world, Some(all.blocks(world)), Some(own.sink()), 0.into());
+        // Rank 1 waits on this, and so makes progress, until the root's call has returned.
+        let to = if rank == 1 { 0.into() } else { Rank::NULL };
+        let signal = raw::isend(world, &Source::empty(), to, 0.into(), SendMode::Synchronous);
         world.barrier().unwrap();
         STEP.wait();
         match rank {
             // The offer to rank 1 is still open when the send to rank 2 fails.
             0 => {
                 assert_eq!(class(scatter()), ErrorClass::ProcAborted);
-                raw::send(world, &Source::empty(), 1.into(), 0.into(), SendMode::Standard).unwrap();
+                raw::recv(world, Sink::empty(), 1.into(), 0.into()).into_result().unwrap();
             }
             1 => {
-                while !matches!(raw::iprobe(world, 0.into(), 0.into()), Ok(Some(_))) {
-                    std::thread::yield_now();
-                }
+                runtime(world).wait(signal.unwrap()).into_result().unwrap();
+                assert_eq!(class(scatter()), ErrorClass::ProcAborted);
+                assert!(own.values() == vec![GAP; count], "the root's buffer was read too late");
             }
             _ => runtime(world).shut_down(Error::new(ErrorClass::Other, "gone")),
-        }
-        if rank == 1 {
-            assert_eq!(class(scatter()), ErrorClass::ProcAborted);
-            assert!(
-                own.values() == vec![GAP; count],
-                "the root's buffer was read after it returned"
-            );
         }
         STEP.wait();
     });
