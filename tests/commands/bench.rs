@@ -112,6 +112,23 @@ fn mistakes_are_refused_in_one_line_before_any_measuring() {
 }
 
 #[test]
+fn data_that_does_not_arrive_fails_the_run() {
+    const COPY_NOTHING: &str = "
+        long process_vm_readv(int pid, const long *iovec) { return iovec[1]; }
+        long process_vm_writev(int pid, const long *iovec) { return iovec[1]; }";
+    let scratch = tempfile::tempdir().unwrap();
+    fs::write(scratch.path().join("lossy.c"), COPY_NOTHING).unwrap();
+    let arguments = ["-shared", "-fPIC", "-o", "lossy.so", "lossy.c"];
+    assert!(Command::new("cc").args(arguments).current_dir(&scratch).status().unwrap().success());
+
+    let mut command = bench(&["--sizes", "8,1M", "--json"]);
+    let outcome = run(command.env("LD_PRELOAD", scratch.path().join("lossy.so")));
+    assert_eq!((outcome.status, &*outcome.stdout), (Some(1), ""), "{outcome:?}");
+    let complaint = "wrong data at size 1048576 (latency): offset 0 ";
+    assert!(outcome.stderr.contains(complaint), "{outcome:?}");
+}
+
+#[test]
 fn a_refused_run_leaves_the_plot_file_alone() {
     let scratch = tempfile::tempdir().unwrap();
     let (old, new) = (scratch.path().join("old.svg"), scratch.path().join("new.svg"));
@@ -131,6 +148,7 @@ fn a_plot_is_drawn_for_any_sizes_even_if_nobody_reads_the_table() {
         let svg = fs::read_to_string(&path).unwrap();
         assert!(svg.starts_with("<svg") && svg.contains("backend shm"), "{svg}");
         assert_eq!(svg.matches("<circle").count(), points, "{svg}");
+        assert!(svg.matches("B/s\n</text>").count() >= 2, "an axis has no labels: {svg}");
     }
 }
 

@@ -1,10 +1,12 @@
 //! The results as an SVG picture: latency, bandwidth and message rate, on logarithmic axes.
 
 use std::fs::{self, OpenOptions};
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use plotters::coord::Shift;
+use plotters::coord::ranged1d::DefaultFormatting;
 use plotters::prelude::*;
 
 use super::report::{Benchmark, Report, Row};
@@ -52,7 +54,7 @@ fn draw(report: &Report) -> Result<String> {
     let latency = [
         curve("median", Benchmark::Latency, |row| Some(row.time.median_ns)),
         curve("p99", Benchmark::Latency, |row| Some(row.time.p99_ns)),
-        curve("maximum", Benchmark::Latency, |row| Some(row.time.max_ns)),
+        curve("max", Benchmark::Latency, |row| Some(row.time.max_ns)),
     ];
     let bandwidth = both_directions(|row| Some(row.flow.as_ref()?.bytes_per_second));
     let rate = both_directions(|row| Some(row.flow.as_ref()?.messages_per_second));
@@ -92,14 +94,9 @@ fn panel(
     let (left, right) = whole_bounds(points().map(|point| point.0));
     let (low, high) = whole_bounds(points().map(|point| point.1));
     let stride = ((right - left + 1) as usize).div_ceil(MAX_SIZE_LABELS);
-    let sizes = (left..=right).filter(|power| *power < 0 || power % stride as i32 == 0);
-    let sizes = sizes.filter(|&power| power != 0 || left == 0 || stride < 3);
-    let across = (f64::from(left) - 0.5..f64::from(right) + 0.5)
-        .partial_axis(0.0..1.0)
-        .with_key_points(sizes.map(f64::from).collect());
-    let up = (f64::from(low)..f64::from(high))
-        .partial_axis(0.0..1.0)
-        .with_key_points((low..=high).map(f64::from).collect());
+    let sizes = (left..=right).filter(|power| power % stride as i32 == 0);
+    let across = axis(f64::from(left) - 0.5..f64::from(right) + 0.5, sizes);
+    let up = axis(f64::from(low)..f64::from(high), low..=high);
 
     let mut chart = ChartBuilder::on(area)
         .caption(title, (FONT, 21))
@@ -126,6 +123,15 @@ fn panel(
     let mut key = chart.configure_series_labels();
     key.position(legend).label_font((FONT, 16)).background_style(WHITE.mix(0.8)).draw()?;
     Ok(())
+}
+
+/// An axis with labels at `ticks` and nowhere else.
+fn axis(
+    span: Range<f64>,
+    ticks: impl Iterator<Item = i32>,
+) -> impl Ranged<ValueType = f64, FormatOption = DefaultFormatting> {
+    // A partial axis, here a whole one, is the only kind with key points that plotters can label.
+    span.clone().with_key_points(ticks.map(f64::from).collect()).partial_axis(span)
 }
 
 /// The logarithm to base 2, with the empty message one step before one byte.

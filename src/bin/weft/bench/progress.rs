@@ -14,6 +14,7 @@ const TIME_TO_APPEAR: Duration = Duration::from_millis(120);
 /// Shown on standard error, if that is a terminal.
 pub struct Progress {
     bar: ProgressBar,
+    begun: u64,
     on_new_line: bool,
 }
 
@@ -23,12 +24,13 @@ impl Progress {
         let bar = ProgressBar::new((sizes * Benchmark::ALL.len()) as u64)
             .with_style(style.progress_chars("=> "))
             .with_finish(ProgressFinish::AndClear);
-        Ok(Self { bar, on_new_line: true })
+        Ok(Self { bar, begun: 0, on_new_line: true })
     }
 
     pub fn begin(&mut self, size: u64, benchmark: Benchmark) {
+        self.bar.set_position(self.begun);
         self.bar.set_message(format!("{}, {}", output::size(size), benchmark.label()));
-        self.bar.inc(1);
+        self.begun += 1;
         if std::mem::take(&mut self.on_new_line) && !self.bar.is_hidden() {
             std::thread::sleep(TIME_TO_APPEAR);
         }
