@@ -87,6 +87,9 @@ fn ranks_on_one_core_are_warned_about() {
     };
     let (cpu, outcome) = std::thread::spawn(confined).join().unwrap();
     assert!(outcome.stderr.contains("share a core"), "{outcome:?}");
+    let kernel_counts_waits =
+        fs::read_to_string("/proc/self/schedstat").is_ok_and(|s| s != "0 0 0\n");
+    assert_eq!(outcome.stderr.contains("% of the time"), kernel_counts_waits, "{outcome:?}");
     assert_eq!(outcome.json()["ranks"][1]["cpus"], json!([cpu]));
 }
 

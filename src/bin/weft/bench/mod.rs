@@ -29,10 +29,12 @@ use link::Link;
 pub use options::Options;
 use progress::Progress;
 use report::{Benchmark, Report};
-use site::Site;
+use site::{Contention, Site};
 
 /// A launcher that speaks PMI or PMIx sets one of these.
 const LAUNCHER_VARIABLES: [&str; 4] = ["PMI_FD", "PMI_PORT", "PMI_RANK", "PMIX_RANK"];
+/// A rank that loses this much of its time to other processes is worth a warning.
+const BUSY_PERCENT: u32 = 10;
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let settings = options.settings()?;
@@ -74,7 +76,7 @@ fn run_as_rank(options: &Options, settings: &Settings) -> Result<()> {
     mpi.finalize()?;
     ensure!(
         last > 0,
-        "bench needs two ranks, and this job has one; run it with no launcher, or with -n 2 under \
+        "bench needs two ranks, and sees one; run it with no launcher, or with -n 2 under \
          one that speaks PMI-1"
     );
     Ok(())
@@ -91,8 +93,10 @@ fn plan(options: &Options, own: &Site, peer: &Site) -> Result<Plan> {
     options.plot.as_deref().map(plot::check_writable).transpose()?;
     let mut plan = Plan { sizes: Vec::new(), warnings: Vec::new() };
     for size in options.sizes() {
-        match own.check_room(size, peer).and_then(|()| peer.check_room(size, own)) {
-            Ok(()) => plan.sizes.push(size),
+        let room = own.check_room(size, peer).and_then(|()| peer.check_room(size, own));
+        // Mapping touches no memory, and finds limits such as `ulimit -v`.
+        match room.and_then(|()| Buffers::new(size, true)) {
+            Ok(_) => plan.sizes.push(size),
             Err(error) if options.chose_sizes() || plan.sizes.is_empty() => return Err(error),
             Err(error) => {
                 plan.warnings.push(format!("the sweep stops early: {error}"));
@@ -123,6 +127,7 @@ fn lead(link: &Link, options: &Options, settings: &Settings) -> Result<()> {
         Ok(options.json || progress.print(&text)? || options.plot.is_some())
     };
     let mut wanted = show(&mut progress, table::header(&report, link.backend()?))?;
+    let contention = Contention::watch();
     for size in sizes {
         if !wanted {
             break;
@@ -139,7 +144,8 @@ fn lead(link: &Link, options: &Options, settings: &Settings) -> Result<()> {
     link.tell(&None::<u64>)?;
     drop(progress);
 
-    if let Some(warning) = slow_clock(&report) {
+    let lost = contention.percent().max(link.hear()?);
+    for warning in [slow_clock(&report), busy_cores(lost)].into_iter().flatten() {
         output::warn(&warning);
         report.warnings.push(warning);
     }
@@ -154,13 +160,20 @@ fn lead(link: &Link, options: &Options, settings: &Settings) -> Result<()> {
 
 fn follow(link: &Link) -> Result<()> {
     link.tell(&Site::here(link.ranks()[0]))?;
+    let contention = Contention::watch();
     while let Some(size) = link.hear()? {
         let mut buffers = Buffers::new(size, false)?;
         for benchmark in Benchmark::ALL {
             measure::follow(link, &mut buffers, benchmark)?;
         }
     }
-    Ok(())
+    link.tell(&contention.percent())
+}
+
+fn busy_cores(percent: u32) -> Option<String> {
+    (percent >= BUSY_PERCENT).then(|| {
+        format!("another process had a rank's core {percent}% of the time, so the results are slow")
+    })
 }
 
 /// A clock that is read through the kernel may take too long to hide behind a message.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -47,6 +48,28 @@ impl Site {
         let ranks = if self.boot_id == other.boot_id { 2 } else { 1 };
         self.room.check(size, ranks, &self.placement.host)
     }
+}
+
+/// Measures how much of the time this thread was ready to run while another had its core.
+pub struct Contention {
+    began: Instant,
+    queued_before: u64,
+}
+
+impl Contention {
+    pub fn watch() -> Self {
+        Self { began: Instant::now(), queued_before: nanoseconds_queued() }
+    }
+
+    pub fn percent(&self) -> u32 {
+        let queued = Duration::from_nanos(nanoseconds_queued().saturating_sub(self.queued_before));
+        (100.0 * queued.div_duration_f64(self.began.elapsed())) as u32
+    }
+}
+
+fn nanoseconds_queued() -> u64 {
+    let text = fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
+    text.split(' ').nth(1).and_then(|field| field.parse().ok()).unwrap_or(0)
 }
 
 /// Narrows this process to the first two cores that it may use, for the launcher to divide. It

@@ -34,7 +34,7 @@ pub fn line(size: u64, rows: &[Row]) -> String {
 
 pub fn footer(report: &Report) -> String {
     let mut text = format!(
-        "\nAll data verified. The clock ({:.0} ns) is read once a trip; nothing is subtracted.\n",
+        "\nData verified at every size. Reading the clock takes {:.0} ns, not subtracted.\n",
         report.clock_read_ns
     );
     let halved = |row: &&Row| row.flow.as_ref().is_some_and(|f| f.message_bytes != row.size_bytes);
