@@ -25,8 +25,9 @@ impl Communicator {
     /// must call it.
     pub fn duplicate(&self) -> Result<Self> {
         let (context, mut ids) = (Context::reserve(self.runtime()), Vec::new());
-        run!(self, "duplication of a communicator", share, context.id(), &mut ids)?;
-        Ok(Self::assemble(context, self.rank(), self.group().clone(), ContextIds::of(ids)))
+        self.report(run!(self, "duplication of a communicator", share, context.id(), &mut ids))?;
+        Ok(Self::assemble(context, self.rank(), self.group().clone(), ContextIds::of(ids))
+            .inheriting(self))
     }
 
     /// A communicator for each `color`, whose ranks are in order of `key`, and then of their rank
@@ -38,7 +39,7 @@ impl Communicator {
             color: color.map_or(-1, i64::from),
             key: key.into(),
         };
-        run!(self, "split of a communicator", share, own, &mut all)?;
+        self.report(run!(self, "split of a communicator", share, own, &mut all))?;
         if color.is_none() {
             return Ok(None);
         }
@@ -49,7 +50,7 @@ impl Communicator {
         let rank = members.partition_point(|&rank| place(rank) < place(self.rank())) as u32;
         let group = Group::listed(members.iter().map(|&rank| self.group().process(rank)).collect());
         let ids = members.iter().map(|&rank| all[rank as usize].context).collect();
-        Ok(Some(Self::assemble(context, rank, group, ContextIds::of(ids))))
+        Ok(Some(Self::assemble(context, rank, group, ContextIds::of(ids)).inheriting(self)))
     }
 }
 

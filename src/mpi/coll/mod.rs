@@ -37,7 +37,7 @@ use run;
 impl Communicator {
     /// Returns once every rank has called it.
     pub fn barrier(&self) -> Result<()> {
-        run!(self, "barrier", everyone::barrier)
+        self.report(run!(self, "barrier", everyone::barrier))
     }
 }
 
