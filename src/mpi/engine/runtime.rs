@@ -136,6 +136,12 @@ impl Runtime {
             core.handler.requests.table.keys_where(|r| matches!(r.work, Work::Sending(_)))
         };
         let mut pending = self.driver.with(|core| {
+            // Their senders cannot withdraw messages that a matched probe has taken.
+            for key in core.handler.probed.keys_where(|_| true) {
+                if let Some((arrival, _)) = core.handler.probed.remove(key) {
+                    arrival.discard(&mut core.messenger);
+                }
+            }
             let pending = sending(core);
             pending.iter().try_for_each(|&key| cancel(core, key.into())).map(|()| pending)
         })?;
