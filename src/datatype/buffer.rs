@@ -82,7 +82,7 @@ impl Source {
     ///
     /// # Panics
     /// If the range reaches past [`len`](Self::len).
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, offset: u64, into: &mut [u8]) {
         // SAFETY: the slice is writable and exclusive, so it is apart from memory that may be read.
         unsafe { self.0.copy::<true>(offset, into.as_mut_ptr(), into.len()) }
@@ -146,7 +146,7 @@ impl Sink {
     ///
     /// # Panics
     /// If the range reaches past [`len`](Self::len).
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, offset: u64, from: &[u8]) {
         // SAFETY: the slice is only read, and as a reference it is apart from the sink's memory.
         unsafe { self.0.copy::<false>(offset, from.as_ptr().cast_mut(), from.len()) }

@@ -72,6 +72,12 @@ impl<H: Handler> Driver<H> {
         result
     }
 
+    /// Like [`with`](Self::with), for a shortcut: it does nothing if other threads use the driver.
+    #[inline(always)]
+    pub fn alone<R>(&self, step: impl FnOnce(&mut Core<H>) -> Option<R>) -> Option<R> {
+        step(&mut *self.core.lock_if_favoured()?)
+    }
+
     /// Asks `ready`, and if it says no, makes progress once and asks again.
     #[inline]
     pub fn test<R>(&self, mut ready: impl FnMut(&mut Core<H>) -> Option<R>) -> Option<R> {

@@ -65,6 +65,12 @@ pub(super) fn after_idle_test() {
     });
 }
 
+/// How many polls a thread may spin for before it begins a proper wait.
+#[inline]
+pub(super) fn free_spins() -> u32 {
+    if CORE.with(|core| core.crowded.get()) { 0 } else { SPINS_PER_SCAN }
+}
+
 /// One stretch of waiting in which nothing happened.
 pub(super) struct Patience {
     spin: Duration,

@@ -20,6 +20,8 @@ pub struct Link {
     reader: Reader,
     state: State,
     calm: Calm,
+    /// Frames sent since one was received.
+    burst: u32,
     pub watched: bool,
     pub recently_used: bool,
     /// Regions of this side that the peer may be reading.
@@ -63,6 +65,7 @@ impl Link {
             reader,
             state,
             calm: Calm::new(barriers),
+            burst: 0,
             watched: false,
             recently_used: true,
             exposures: 0,
@@ -98,6 +101,11 @@ impl Link {
     #[inline(always)]
     pub fn commit(&mut self, header: &Header) {
         self.writer.commit(header);
+        self.burst = self.burst.wrapping_add(1);
+        // Not in a ping-pong, where it would only take away a line that the reader is about to poll.
+        if self.burst > 2 {
+            self.writer.prefetch();
+        }
         self.notify();
     }
 
@@ -114,6 +122,7 @@ impl Link {
         self.segment.inbound().attention.request()
     }
 
+    #[inline(always)]
     pub fn has_frame(&self) -> bool {
         self.reader.has_frame()
     }
@@ -124,10 +133,24 @@ impl Link {
         if !self.reader.has_frame() {
             return false;
         }
-        self.reader.drain(|header, payload| events.frame(id, header, payload));
-        self.recently_used = true;
+        self.reader.drain(
+            #[inline(always)]
+            |header, payload| events.frame(id, header, payload),
+        );
+        (self.recently_used, self.burst) = (true, 0);
         self.notify();
         true
+    }
+
+    /// Shows `take` the next frame, and removes it unless the answer is `None`.
+    #[inline(always)]
+    pub fn receive_one<R>(&mut self, take: impl FnOnce(&Header, &[u8]) -> Option<R>) -> Option<R> {
+        let (taken, made_room) = self.reader.next(take)?;
+        (self.recently_used, self.burst) = (true, 0);
+        if made_room {
+            self.notify();
+        }
+        Some(taken)
     }
 
     /// Whether nothing has come since this was last asked, and nothing is under way.

@@ -100,6 +100,60 @@ impl Shm {
         active
     }
 
+    /// [`Transport::lend`] and [`Transport::commit`] in one, for a frame that `fill` writes.
+    #[inline(always)]
+    pub fn put(
+        &mut self,
+        link: LinkId,
+        header: &Header,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Option<()> {
+        let link = self.links.get_mut(link.0 as usize)?;
+        header.fill_padded(link.lend(header.payload().bytes())?, fill);
+        link.commit(header);
+        Some(())
+    }
+
+    /// Polls the rings up to `spins` more times for one frame, and shows it to `take`. It stays in
+    /// its ring if the answer is `None`. With copying to do, this gives up at once.
+    #[inline(always)]
+    pub fn await_frame<R>(
+        &mut self,
+        spins: impl FnOnce() -> u32,
+        take: impl FnOnce(LinkId, &Header, &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        if self.reads + self.exposures > 0 {
+            return None;
+        }
+        let index = self.ready_link().or_else(
+            #[inline(always)]
+            || {
+                (0..spins()).find_map(
+                    #[inline(always)]
+                    |_| {
+                        std::hint::spin_loop();
+                        self.ready_link()
+                    },
+                )
+            },
+        )?;
+        self.links[index].receive_one(
+            #[inline(always)]
+            |header, payload| take(LinkId(index as u32), header, payload),
+        )
+    }
+
+    /// A watched link that has a frame. Each has its turn to be first.
+    #[inline(always)]
+    fn ready_link(&mut self) -> Option<usize> {
+        let position = self.watched.iter().position(|&index| self.links[index].has_frame())?;
+        let index = self.watched[position];
+        if self.watched.len() > 1 {
+            self.watched[position..].rotate_left(1);
+        }
+        Some(index)
+    }
+
     /// Works on this side's reads. With none to do, helps peers with theirs.
     #[inline(never)]
     fn copy<E: Events + ?Sized>(&mut self, events: &mut E) -> bool {

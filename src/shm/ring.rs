@@ -16,6 +16,12 @@ use crate::transport::Header;
 
 const LINE: usize = 64;
 const SHORT_PAYLOAD: usize = 32;
+/// Slots go back to the writer this many at a time. It never waits for the last few: by the time
+/// it runs out, the reader has a whole batch still to read.
+const BATCH: u32 = SLOTS.div_ceil(16) as u32;
+
+/// How many slots ahead a burst prefetches. Found with `stream-8`.
+const AHEAD: usize = 6;
 
 /// The shared part. All zeros is an empty ring.
 #[repr(C)]
@@ -161,6 +167,24 @@ impl Writer {
         // Pairs with the acquire in `Reader::has_frame`.
         ring.slots[index].stamp.store(self.next.frames, Release);
     }
+
+    /// Starts to fetch a slot that a burst of frames will soon reach. The reader has its line, and
+    /// stores that each wait for one cannot overlap.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        // SAFETY: as in `lend`.
+        let ring = unsafe { self.ring.as_ref() };
+        prefetch_to_write(&ring.slots[(self.next.slot() + AHEAD) % SLOTS]);
+    }
+}
+
+#[inline(always)]
+fn prefetch_to_write<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing and never faults. Old processors take this for a no-op.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
 }
 
 /// The receiving end.
@@ -187,39 +211,57 @@ impl Reader {
         ring.slots[self.next.slot()].stamp.load(Acquire) == self.next.frames.wrapping_add(1)
     }
 
+    /// Shows `take` the next frame, if there is one, and removes it unless the answer is `None`.
+    /// With the answer comes whether room was given back, which the writer may be waiting for.
+    #[inline(always)]
+    pub fn next<R>(&mut self, take: impl FnOnce(&Header, &[u8]) -> Option<R>) -> Option<(R, bool)> {
+        if !self.has_frame() {
+            return None;
+        }
+        // SAFETY: as in `has_frame`.
+        let ring = unsafe { self.ring.as_ref() };
+        let index = self.next.slot();
+        let slot = &ring.slots[index];
+        ring.slot_shadow.read(index..index + 1);
+        // SAFETY: the stamp says that the writer is done with this slot.
+        let mut header = unsafe { slot.header.get().read() };
+        let mut after = Position { frames: self.next.frames.wrapping_add(1), ..self.next };
+        let long = header.len as usize > SHORT_PAYLOAD;
+        let payload = if long {
+            // Only a stray write in the peer could make it longer.
+            header.len = header.len.min(MAX_PAYLOAD as u32);
+            let range;
+            (range, after.data) = self.next.place(header.len as usize);
+            ring.data_shadow.read(lines(&range));
+            ring.data(&range)
+        } else {
+            std::ptr::slice_from_raw_parts_mut(slot.payload.get().cast(), header.len as usize)
+        };
+        // SAFETY: it lies in the ring, and the writer leaves it alone until `publish`.
+        let taken = take(&header, unsafe { &*payload })?;
+        self.next = after;
+        let publishing = long || after.frames.is_multiple_of(BATCH);
+        if publishing {
+            self.publish(ring);
+        }
+        Some((taken, publishing))
+    }
+
     /// Gives `deliver` every frame that was there on entry, and at most one ringful in all.
     #[inline(always)]
     pub fn drain(&mut self, mut deliver: impl FnMut(&Header, &[u8])) {
-        // SAFETY: as in `has_frame`.
-        let ring = unsafe { self.ring.as_ref() };
         for _ in 0..SLOTS {
-            if !self.has_frame() {
+            let taken = self.next(
+                #[inline(always)]
+                |header, payload| {
+                    deliver(header, payload);
+                    Some(())
+                },
+            );
+            if taken.is_none() {
                 break;
             }
-            let index = self.next.slot();
-            let slot = &ring.slots[index];
-            ring.slot_shadow.read(index..index + 1);
-            // SAFETY: the stamp says that the writer is done with this slot.
-            let mut header = unsafe { slot.header.get().read() };
-            // Only a stray write in the peer could make it longer.
-            header.len = header.len.min(MAX_PAYLOAD as u32);
-            let len = header.len as usize;
-            let payload = if len <= SHORT_PAYLOAD {
-                std::ptr::slice_from_raw_parts_mut(slot.payload.get().cast(), len)
-            } else {
-                let range;
-                (range, self.next.data) = self.next.place(len);
-                ring.data_shadow.read(lines(&range));
-                ring.data(&range)
-            };
-            // SAFETY: it lies in the ring, and the writer leaves it alone until `publish`.
-            deliver(&header, unsafe { &*payload });
-            self.next.frames = self.next.frames.wrapping_add(1);
-            if len > SHORT_PAYLOAD {
-                self.publish(ring);
-            }
         }
-        self.publish(ring);
     }
 
     #[inline(always)]

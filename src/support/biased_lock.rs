@@ -48,23 +48,31 @@ impl<T> BiasedLock<T> {
     /// Waits for the lock. Panics or deadlocks if this thread holds it already.
     #[inline(always)]
     pub fn lock(&self) -> BiasedGuard<'_, T> {
+        self.lock_if_favoured().unwrap_or_else(|| self.guard(Some(self.lock_shared())))
+    }
+
+    /// Takes the lock only if that is free of cost, which also means that no other thread uses it.
+    #[inline(always)]
+    pub fn lock_if_favoured(&self) -> Option<BiasedGuard<'_, T>> {
         let me = current_thread();
-        if self.owner.load(Relaxed) == me {
-            assert!(!self.inside.load(Relaxed), "a lock was taken twice by one thread");
-            self.inside.store(true, Relaxed);
-            // A full fence whenever it matters, thanks to the barrier in `lock_shared`: either
-            // that thread sees `inside`, or this one sees that its favour has ended.
-            compiler_fence(std::sync::atomic::Ordering::SeqCst);
-            if self.owner.load(Relaxed) == me {
-                return self.guard(None);
-            }
-            self.inside.store(false, Release);
+        if self.owner.load(Relaxed) != me || self.inside.load(Relaxed) {
+            return None;
         }
-        self.guard(Some(self.lock_shared(me)))
+        self.inside.store(true, Relaxed);
+        // A full fence whenever it matters, thanks to the barrier in `lock_shared`: either that
+        // thread sees `inside`, or this one sees that its favour has ended.
+        compiler_fence(std::sync::atomic::Ordering::SeqCst);
+        if self.owner.load(Relaxed) != me {
+            self.inside.store(false, Release);
+            return None;
+        }
+        Some(self.guard(None))
     }
 
     #[inline(never)]
-    fn lock_shared(&self, me: usize) -> MutexGuard<'_, bool> {
+    fn lock_shared(&self) -> MutexGuard<'_, bool> {
+        let me = current_thread();
+        assert!(self.owner.load(Relaxed) != me, "a lock was taken twice by one thread");
         let mut used = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
         if !*used {
             *used = true;

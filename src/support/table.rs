@@ -58,12 +58,18 @@ impl<T> Table<T> {
         self.slots.len() - self.vacant.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, value: T) -> Key {
+        self.insert_with(|| value)
+    }
+
+    /// Builds the value once its slot is known, which spares a large one a copy.
+    #[inline(always)]
+    pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> Key {
         let index = self.vacant.pop().unwrap_or_else(|| self.grow());
         let slot = &mut self.slots[index as usize];
         // The slot is vacant, so there is nothing to drop.
-        std::mem::forget(slot.value.replace(value));
+        std::mem::forget(slot.value.replace(make()));
         Key { index, generation: slot.generation }
     }
 
@@ -73,16 +79,24 @@ impl<T> Table<T> {
         (self.slots.len() - 1) as u32
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, key: Key) -> Option<&T> {
-        let slot = self.slots.get(key.index as usize)?;
-        slot.value.as_ref().filter(|_| slot.generation == key.generation)
+        match self.slots.get(key.index as usize) {
+            Some(Slot { generation, value: Some(value) }) if *generation == key.generation => {
+                Some(value)
+            }
+            _ => None,
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
-        let slot = self.slots.get_mut(key.index as usize)?;
-        slot.value.as_mut().filter(|_| slot.generation == key.generation)
+        match self.slots.get_mut(key.index as usize) {
+            Some(Slot { generation, value: Some(value) }) if *generation == key.generation => {
+                Some(value)
+            }
+            _ => None,
+        }
     }
 
     /// The entry that [`Key::short`] names, with its full key.
@@ -103,6 +117,26 @@ impl<T> Table<T> {
         slot.generation = slot.generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
         self.vacant.push(key.index);
         slot.value.take()
+    }
+
+    /// Removes the entry with a [short key](Key::short), if `extract` gives something from it.
+    /// The entry is not dropped, so it must own nothing.
+    #[inline(always)]
+    pub fn forget_short_if<R>(
+        &mut self,
+        short: u32,
+        extract: impl FnOnce(&T) -> Option<R>,
+    ) -> Option<R> {
+        let index = short & Key::SHORT_CAPACITY as u32;
+        let slot = self.slots.get_mut(index as usize)?;
+        if (Key { index, generation: slot.generation }).short() != short {
+            return None;
+        }
+        let extracted = extract(slot.value.as_ref()?)?;
+        std::mem::forget(slot.value.take());
+        slot.generation = slot.generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
+        self.vacant.push(index);
+        Some(extracted)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> {

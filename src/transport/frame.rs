@@ -34,6 +34,15 @@ impl Header {
     pub const fn payload(&self) -> Dwords {
         Dwords::covering(self.len)
     }
+
+    /// Zeroes the padding of a buffer lent for this frame, and has `fill` write the rest.
+    #[inline(always)]
+    pub(crate) fn fill_padded(&self, buffer: &mut [u8], fill: impl FnOnce(&mut [u8])) {
+        if let Some(last_dword) = buffer.last_chunk_mut::<4>() {
+            *last_dword = [0; 4];
+        }
+        fill(&mut buffer[..self.len as usize]);
+    }
 }
 
 /// A length in 4-byte words.
@@ -49,7 +58,7 @@ impl Dwords {
     /// The fewest dwords that hold `bytes`.
     #[inline]
     pub const fn covering(bytes: u32) -> Self {
-        Self((bytes as u64).div_ceil(4) as u32)
+        Self(((bytes as u64 + 3) >> 2) as u32)
     }
 
     /// The number of dwords.

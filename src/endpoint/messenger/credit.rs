@@ -91,6 +91,11 @@ impl Account {
         Self { window: FIRST_WINDOW, granted: FIRST_WINDOW, owed: 0 }
     }
 
+    #[inline]
+    pub fn allows(&self, len: usize) -> bool {
+        self.granted >= cost(len)
+    }
+
     /// Charges for an arrival. False if the peer had no credit for it.
     #[inline]
     pub fn charge(&mut self, len: usize) -> bool {

@@ -3,7 +3,7 @@
 use super::credit::MAX_EAGER;
 use crate::endpoint::backend::Backend;
 use crate::endpoint::loopback::Loopback;
-use crate::transport::{Bulk, Departure, Header, LinkId, Profile, Transport, Urgency};
+use crate::transport::{Bulk, Departure, Header, LinkId, Profile, Urgency};
 
 /// One link of one backend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,24 +79,12 @@ impl Backends {
         fill: impl FnOnce(&mut [u8]),
     ) -> Option<Departure> {
         match &mut self.slots[route.backend as usize].backend {
-            Backend::Shm(shm) => put(shm.as_mut(), route.link, header, urgency, fill),
-            other => put(other.transport(), route.link, header, urgency, fill),
+            Backend::Shm(shm) => shm.put(route.link, header, fill).map(|()| Departure::Gone),
+            other => {
+                let transport = other.transport();
+                header.fill_padded(transport.lend(route.link, header.payload())?, fill);
+                Some(transport.commit(route.link, header, urgency))
+            }
         }
     }
-}
-
-#[inline(always)]
-fn put<T: Transport + ?Sized>(
-    transport: &mut T,
-    link: LinkId,
-    header: &Header,
-    urgency: Urgency,
-    fill: impl FnOnce(&mut [u8]),
-) -> Option<Departure> {
-    let buffer = transport.lend(link, header.payload())?;
-    if let Some(last_dword) = buffer.last_chunk_mut::<4>() {
-        *last_dword = [0; 4];
-    }
-    fill(&mut buffer[..header.len as usize]);
-    Some(transport.commit(link, header, urgency))
 }

@@ -5,6 +5,7 @@
 //! reads it, if the backend has bulk transfers, or else asks for it in fragments.
 
 mod credit;
+mod express;
 mod inbound;
 mod links;
 mod peer;
@@ -116,7 +117,7 @@ impl Messenger {
     }
 
     /// Polls every backend once, and sends what is waiting. Returns whether anything happened.
-    #[inline]
+    #[inline(never)]
     pub fn progress<H: Handler>(&mut self, handler: &mut H, mut scan: Scan) -> bool {
         self.polls_since_scan += 1;
         if scan == Scan::All || self.polls_since_scan >= POLLS_PER_SCAN {

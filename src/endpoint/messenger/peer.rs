@@ -125,6 +125,12 @@ impl PeerState {
         departure.is_some()
     }
 
+    /// Whether a message may leave whole, and ahead of nothing, if the link has room.
+    #[inline(always)]
+    pub fn takes_eager(&self, len: u64) -> bool {
+        !self.backlogged && len <= self.eager_limit && self.wallet.covers(len as usize)
+    }
+
     pub fn has_queued(&self) -> bool {
         !(self.controls.is_empty() && self.envelopes.is_empty() && self.streams.is_empty())
     }

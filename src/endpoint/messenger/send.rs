@@ -75,10 +75,8 @@ impl Messenger {
     ) -> Result<Option<SendId>, Error> {
         let mut stage = Stage::Queued(mode);
         if let Some(state) = self.roster.peers.get_mut(peer.0)
-            && !state.backlogged
             && mode == Mode::Standard
-            && source.len() <= state.eager_limit
-            && state.wallet.covers(source.len() as usize)
+            && state.takes_eager(source.len())
         {
             match put_eager(&mut self.backends, state, label, source, urgency) {
                 Some(Departure::Gone) => return Ok(None),

@@ -41,7 +41,7 @@ impl Arrival {
 }
 
 #[inline]
-fn status(envelope: Pattern, bytes: u64) -> Status {
+pub fn status(envelope: Pattern, bytes: u64) -> Status {
     Status { source: envelope.source().into(), tag: envelope.tag().into(), bytes, cancelled: false }
 }
 
@@ -89,7 +89,7 @@ impl Handler for Engine {
             matcher.unexpected.push(envelope, Arrival { envelope, body });
             return Fate::Kept;
         };
-        self.requests.fill(request, status(envelope, payload.len() as u64), payload);
+        self.requests.fill(request, envelope, payload);
         Fate::Consumed
     }
 

@@ -105,27 +105,11 @@ impl Requests {
     }
 
     /// The outcome of a request that is not pending.
-    #[inline(always)]
+    #[inline(never)]
     fn harvest(&mut self, id: RequestId, harvest: Harvest) -> Completion {
         if id == RequestId::SENT {
             return Completion::of(Status::EMPTY, None);
         }
-        match self.table.find_short(id.0) {
-            Some((key, request))
-                if matches!(request.work, Work::Done) && harvest == Harvest::Take =>
-            {
-                let label = request.label;
-                let completion =
-                    Completion::of(request.status, request.error.take().map(|e| e.labelled(label)));
-                self.table.remove(key);
-                completion
-            }
-            _ => self.harvest_slowly(id, harvest),
-        }
-    }
-
-    #[inline(never)]
-    fn harvest_slowly(&mut self, id: RequestId, harvest: Harvest) -> Completion {
         let (key, request) = match self.find(id) {
             Ok(found) => found,
             Err(error) => return Completion::failed(error),
@@ -146,15 +130,30 @@ impl Requests {
                     ..self.harvest(round.unwrap_or(RequestId::SENT), harvest)
                 }
             }
-            _ => Completion::of(
-                request.status,
-                request.error.clone().map(|e| e.labelled(request.label)),
-            ),
+            _ => {
+                let error = request.error.clone().map(|error| error.labelled(request.label));
+                let completion = Completion::of(request.status, error);
+                if harvest == Harvest::Take {
+                    self.table.remove(key);
+                }
+                completion
+            }
         }
     }
 
+    /// The outcome of a request, or `None` while it is pending.
     #[inline(always)]
     pub(super) fn poll(&mut self, id: RequestId, harvest: Harvest) -> Option<Completion> {
+        if harvest == Harvest::Take
+            && let Some(status) = self.take_success(id)
+        {
+            return Some(Completion::of(status, None));
+        }
+        self.poll_any(id, harvest)
+    }
+
+    #[inline(never)]
+    fn poll_any(&mut self, id: RequestId, harvest: Harvest) -> Option<Completion> {
         match self.phase(id) {
             Ok(Phase::Pending) => None,
             Ok(_) => Some(self.harvest(id, harvest)),
@@ -249,6 +248,9 @@ impl Runtime {
         id_at: impl Fn(usize) -> Option<RequestId>,
         report: impl FnMut(usize, Completion),
     ) -> Result<Selected> {
+        if block && quorum == Quorum::All && harvest == Harvest::Take {
+            return self.wait_all(count, id_at, report).map(|()| Selected::Reported(count));
+        }
         let mut selection =
             Selection { quorum, harvest, count, id_at, report, next: 0, seen: None };
         let attempt = |core: &mut Core| selection.attempt(&mut core.handler.requests).transpose();
@@ -257,6 +259,37 @@ impl Runtime {
         } else {
             self.driver.test(attempt).unwrap_or(Ok(Selected::Pending))
         }
+    }
+
+    /// Takes each request as soon as all before it are done, which overlaps that work with waiting.
+    /// At a bad id it stops, and leaves the rest as they are.
+    #[inline(always)]
+    fn wait_all(
+        &self,
+        count: usize,
+        id_at: impl Fn(usize) -> Option<RequestId>,
+        mut report: impl FnMut(usize, Completion),
+    ) -> Result<()> {
+        let mut next = 0;
+        self.driver.wait(|core| {
+            let requests = &mut core.handler.requests;
+            for index in next..count {
+                let id = id_at(index).unwrap_or(RequestId::SENT);
+                if let Some(status) = requests.take_success(id) {
+                    report(index, Completion::of(status, None));
+                    continue;
+                }
+                match requests.phase(id) {
+                    Ok(Phase::Pending) => {
+                        next = index;
+                        return None;
+                    }
+                    Ok(_) => report(index, requests.harvest(id, Harvest::Take)),
+                    Err(error) => return Some(Err(error)),
+                }
+            }
+            Some(Ok(()))
+        })
     }
 
     /// Starts a round of a persistent request.

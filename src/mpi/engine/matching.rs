@@ -65,9 +65,11 @@ impl Pattern {
         (self.source() >> 31 << 1 | self.tag() >> 31) as usize
     }
 
-    #[inline]
-    fn accepts(self, message: Self) -> bool {
-        self == message || self == message.widenings()[self.shape()]
+    #[inline(always)]
+    pub fn accepts(self, message: Self) -> bool {
+        // Spreads each wildcard's top bit over its half.
+        let wild = ((self.0 & Self::WILD_BITS) >> 31) * Self::ANY_TAG;
+        self.0 == message.0 | wild
     }
 }
 
@@ -121,6 +123,19 @@ impl<T> Unexpected<T> {
         self.remove(place)
     }
 
+    /// Removes the oldest message of all, if `pattern` accepts it and `consume` answers for it.
+    #[inline(always)]
+    pub fn take_first<R>(
+        &mut self,
+        pattern: Pattern,
+        consume: impl FnOnce(&T) -> Option<R>,
+    ) -> Option<R> {
+        let (message, value) = self.listed.front().filter(|_| self.index.is_none())?;
+        let consumed = if pattern.accepts(*message) { consume(value)? } else { return None };
+        self.listed.pop_front();
+        Some(consumed)
+    }
+
     /// The oldest message that `pattern` accepts.
     pub fn find(&mut self, pattern: Pattern) -> Option<&T> {
         match self.locate(pattern)? {
@@ -143,11 +158,12 @@ impl<T, const LISTS: usize> Default for Queue<T, LISTS> {
 }
 
 impl<T, const LISTS: usize> Queue<T, LISTS> {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, value: T) {
         self.listed.push_back((pattern, value));
     }
 
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.listed.is_empty() && self.index.is_none()
     }

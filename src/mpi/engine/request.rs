@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::arrival::fit;
+use super::arrival::{fit, status};
 use super::context::Channel;
 use super::matching::Pattern;
 use crate::datatype::Sink;
@@ -48,6 +48,8 @@ pub struct Owned {
     pub buffered: u64,
 }
 
+// An explicit tag is cheaper to test than one hidden in a field.
+#[repr(u8)]
 pub enum Work {
     Done,
     Sending(SendId),
@@ -88,12 +90,20 @@ impl Requests {
             let message = "16 million requests are open at once; wait for some, or free them";
             Error::new(ErrorClass::NoMem, message)
         }
-        if self.table.len() < Key::SHORT_CAPACITY - 4096 { Ok(()) } else { Err(exhausted()) }
+        if self.has_room() { Ok(()) } else { Err(exhausted()) }
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.table.len() < Key::SHORT_CAPACITY - 4096
     }
 
     #[inline(always)]
     pub fn add(&mut self, work: Work, status: Status, label: u32) -> Key {
-        self.table.insert(Request { work, status, error: None, label, orphan: false, owned: None })
+        self.table.insert_with(
+            #[inline(always)]
+            || Request { work, status, error: None, label, orphan: false, owned: None },
+        )
     }
 
     #[inline]
@@ -110,22 +120,43 @@ impl Requests {
 
     /// Completes a posted receive with a whole message.
     #[inline(always)]
-    pub fn fill(&mut self, key: Key, mut status: Status, payload: &[u8]) {
-        let Some(request) = self.table.get_mut(key) else { return };
-        if let Work::Posted { sink, .. } = std::mem::replace(&mut request.work, Work::Done) {
-            if let Some(error) = fit(&mut status, &sink) {
-                request.error = Some(error);
-            }
-            sink.write(0, &payload[..status.bytes as usize]);
-        }
-        request.status = status;
-        self.completions += 1;
-        if request.orphan {
-            self.discard(key);
+    pub fn fill(&mut self, key: Key, envelope: Pattern, payload: &[u8]) {
+        if let Some(request) = self.table.get_mut(key)
+            && let Work::Posted { sink, .. } = &request.work
+            && sink.contiguous().is_some()
+            && payload.len() as u64 <= sink.len()
+            && !request.orphan
+        {
+            sink.write(0, payload);
+            // A contiguous sink owns nothing.
+            std::mem::forget(std::mem::replace(&mut request.work, Work::Done));
+            request.status = status(envelope, payload.len() as u64);
+            self.completions += 1;
+        } else {
+            self.fill_any(key, envelope, payload);
         }
     }
 
-    /// Marks a posted receive as matched by an offer, and gives up its sink.
+    #[inline(never)]
+    fn fill_any(&mut self, key: Key, envelope: Pattern, payload: &[u8]) {
+        let sink = self.matched(key, status(envelope, payload.len() as u64));
+        sink.write(0, &payload[..payload.len().min(sink.len() as usize)]);
+        self.complete(key, Ok(()));
+    }
+
+    /// Frees a request and gives its status, if it simply succeeded.
+    #[inline(always)]
+    pub fn take_success(&mut self, id: RequestId) -> Option<Status> {
+        if id == RequestId::SENT {
+            return Some(Status::EMPTY);
+        }
+        self.table.forget_short_if(id.0, |request| match request {
+            Request { work: Work::Done, error: None, owned: None, status, .. } => Some(*status),
+            _ => None,
+        })
+    }
+
+    /// Marks a posted receive as matched, and gives up its sink.
     pub fn matched(&mut self, key: Key, status: Status) -> Sink {
         let Some(request) = self.table.get_mut(key) else { return Sink::empty() };
         let Work::Posted { sink, .. } = std::mem::replace(&mut request.work, Work::Receiving)

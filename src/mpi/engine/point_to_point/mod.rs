@@ -1,5 +1,6 @@
 //! Point-to-point calls, on raw buffers.
 
+mod express;
 mod probe;
 mod receive;
 mod send;
@@ -26,10 +27,23 @@ pub fn send(
     tag: Tag,
     mode: SendMode,
 ) -> Result<()> {
-    match Send::new(comm, PointToPoint, to, tag)?.start(source, mode, Urgency::Now)? {
-        RequestId::SENT => Ok(()),
-        request => finish_send(comm, request),
+    #[inline(never)]
+    fn general(
+        comm: &Communicator,
+        source: &Source,
+        to: Rank,
+        tag: Tag,
+        mode: SendMode,
+    ) -> Result<()> {
+        match Send::new(comm, PointToPoint, to, tag)?.start(source, mode, Urgency::Now)? {
+            RequestId::SENT => Ok(()),
+            request => finish_send(comm, request),
+        }
     }
+    if mode == SendMode::Standard && express::send(comm, PointToPoint, source, to, tag).is_some() {
+        return Ok(());
+    }
+    general(comm, source, to, tag, mode)
 }
 
 #[inline(never)]
@@ -46,22 +60,49 @@ pub fn isend(
     tag: Tag,
     mode: SendMode,
 ) -> Result<RequestId> {
-    Send::new(comm, PointToPoint, to, tag)?.start(source, mode, Urgency::Soon)
+    #[inline(never)]
+    fn general(
+        comm: &Communicator,
+        source: &Source,
+        to: Rank,
+        tag: Tag,
+        mode: SendMode,
+    ) -> Result<RequestId> {
+        Send::new(comm, PointToPoint, to, tag)?.start(source, mode, Urgency::Soon)
+    }
+    if mode == SendMode::Standard && express::send(comm, PointToPoint, source, to, tag).is_some() {
+        return Ok(RequestId::SENT);
+    }
+    general(comm, source, to, tag, mode)
 }
 
 /// `MPI_Recv`.
 #[inline(always)]
 pub fn recv(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Completion {
-    match Receive::new(comm, PointToPoint, from, tag) {
-        Ok(receive) => receive.wait(sink),
-        Err(error) => Completion::failed(error),
+    #[inline(never)]
+    fn general(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Completion {
+        match Receive::new(comm, PointToPoint, from, tag) {
+            Ok(receive) => receive.wait(sink),
+            Err(error) => Completion::failed(error),
+        }
+    }
+    match express::receive(comm, PointToPoint, &sink, from, tag) {
+        Some(status) => Completion::of(status, None),
+        None => general(comm, sink, from, tag),
     }
 }
 
 /// `MPI_Irecv`.
 #[inline(always)]
 pub fn irecv(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Result<RequestId> {
-    Receive::new(comm, PointToPoint, from, tag)?.start(sink)
+    #[inline(never)]
+    fn general(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Result<RequestId> {
+        Receive::new(comm, PointToPoint, from, tag)?.start(sink)
+    }
+    match express::post(comm, PointToPoint, &sink, from, tag) {
+        Some(request) => Ok(request),
+        None => general(comm, sink, from, tag),
+    }
 }
 
 /// `MPI_Send_init` and its modes.

@@ -1,0 +1,134 @@
+//! Shortcuts for the commonest calls: contiguous data, valid arguments, one thread.
+//!
+//! Each does exactly what the general path would, or else changes nothing and answers `None`. They
+//! have no errors to build and nothing to drop, which halves the instructions of a small message.
+
+use crate::datatype::{Sink, Source};
+use crate::endpoint::messenger::Label;
+use crate::mpi::engine::Core;
+use crate::mpi::engine::arrival::{Body, status};
+use crate::mpi::engine::context::Channel;
+use crate::mpi::engine::matching::Pattern;
+use crate::mpi::engine::request::{RequestId, Work};
+use crate::mpi::{Communicator, Rank, Status, Tag};
+
+/// A standard send that is complete on return.
+#[inline(always)]
+pub fn send(
+    comm: &Communicator,
+    channel: Channel,
+    source: &Source,
+    to: Rank,
+    tag: Tag,
+) -> Option<()> {
+    source.contiguous()?;
+    let envelope = Pattern::new(Some(comm.rank()), Some(tag.get()?));
+    let (process, context) = comm.destination(member(comm, to)?);
+    let label = Label { channel: channel as u16, words: [context, envelope.to_bits()] };
+    comm.runtime().driver.alone(
+        #[inline(always)]
+        |core| core.messenger.send_now(core.handler.peer(process)?, label, source),
+    )
+}
+
+/// Posts a receive, when no message is waiting.
+#[inline(always)]
+pub fn post(
+    comm: &Communicator,
+    channel: Channel,
+    sink: &Sink,
+    from: Rank,
+    tag: Tag,
+) -> Option<RequestId> {
+    sink.contiguous()?;
+    let (pattern, context) = (pattern(comm, from, tag)?, comm.context().key());
+    comm.runtime().driver.alone(
+        #[inline(always)]
+        |Core { handler, .. }| {
+            let queues = handler.contexts.get_mut(context)?;
+            let matcher = &mut queues.matchers[channel as usize];
+            if !matcher.unexpected.is_empty()
+                || handler.failure.is_some()
+                || !handler.requests.has_room()
+            {
+                return None;
+            }
+            let work = Work::Posted { sink: sink.clone(), context, channel, pattern };
+            let request = handler.requests.add(work, Status::EMPTY, queues.label);
+            matcher.posted.push(pattern, request);
+            Some(request.into())
+        },
+    )
+}
+
+/// A blocking receive of the oldest waiting message, or else of the very next to arrive. It needs
+/// no request.
+#[inline(always)]
+pub fn receive(
+    comm: &Communicator,
+    channel: Channel,
+    sink: &Sink,
+    from: Rank,
+    tag: Tag,
+) -> Option<Status> {
+    sink.contiguous()?;
+    let (pattern, context) = (pattern(comm, from, tag)?, comm.context().key());
+    comm.runtime().driver.alone(
+        #[inline(always)]
+        |Core { messenger, handler, .. }| {
+            let matcher = &mut handler.contexts.get_mut(context)?.matchers[channel as usize];
+            if !matcher.unexpected.is_empty() {
+                let (peer, status) = matcher.unexpected.take_first(
+                    pattern,
+                    #[inline(always)]
+                    |arrival| match &arrival.body {
+                        Body::Whole(peer, payload) => {
+                            Some((*peer, copy(sink, arrival.envelope, payload)?))
+                        }
+                        Body::Offered(_) => None,
+                    },
+                )?;
+                messenger.release(peer, status.bytes as usize);
+                return Some(status);
+            }
+            if !matcher.posted.is_empty() {
+                return None;
+            }
+            let expected = || handler.peer(comm.destination(from.get()?).0);
+            messenger.receive_now(
+                expected,
+                #[inline(always)]
+                |label, payload| {
+                    let envelope = Pattern::exact(label.words[1]);
+                    let ours =
+                        label.words[0] == context.to_bits() && label.channel == channel as u16;
+                    if ours && pattern.accepts(envelope) {
+                        copy(sink, envelope, payload)
+                    } else {
+                        None
+                    }
+                },
+            )
+        },
+    )
+}
+
+#[inline(always)]
+fn copy(sink: &Sink, envelope: Pattern, payload: &[u8]) -> Option<Status> {
+    if payload.len() as u64 > sink.len() {
+        return None;
+    }
+    sink.write(0, payload);
+    Some(status(envelope, payload.len() as u64))
+}
+
+#[inline(always)]
+fn member(comm: &Communicator, rank: Rank) -> Option<u32> {
+    rank.get().filter(|&rank| rank < comm.size())
+}
+
+#[inline(always)]
+fn pattern(comm: &Communicator, from: Rank, tag: Tag) -> Option<Pattern> {
+    let source = if from == Rank::ANY { None } else { Some(member(comm, from)?) };
+    Some(Pattern::new(source, if tag == Tag::ANY { None } else { Some(tag.get()?) }))
+}
