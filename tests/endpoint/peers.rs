@@ -1,0 +1,75 @@
+//! Joining, leaving and closing.
+
+use weft::endpoint::{Error, Event, Filter};
+
+use crate::harness::{LONG, MOMENT, builder, pair, pair_from, timed_tests};
+
+timed_tests! {
+    fn messages_outlive_an_endpoint_that_was_never_answered() {
+        let (server, client) = (builder().build().unwrap(), builder().build().unwrap());
+        let to_server = client.connect(server.address()).unwrap();
+        (0..100).for_each(|tag| client.send(to_server, tag, b"note").unwrap());
+        client.close().unwrap();
+        let Ok(Event::Joined(peer)) = server.event() else { panic!("nobody joined") };
+        assert_eq!(server.event(), Ok(Event::Left(peer)));
+        (0..100).for_each(|tag| assert_eq!(server.recv(peer).unwrap().tag(), tag));
+        assert_eq!(server.recv(peer), Err(Error::Left(peer)));
+        assert_eq!(server.send(peer, 0, b"late"), Err(Error::Left(peer)));
+        assert_eq!(server.try_recv(Filter::ANY), Ok(None));
+        assert!(matches!(server.connect(client.address()), Err(Error::Unreachable(_))));
+    }
+
+    fn an_undelivered_message_leaves_no_silent_gap() {
+        let [(a, to_b), (b, to_a)] = pair();
+        let long = a.start_send(to_b, 1, vec![0u8; LONG]);
+        a.send(to_b, 2, b"short").unwrap();
+        a.disconnect(to_b);
+        assert_eq!(long.wait(), (Err(Error::Left(to_b)), vec![0; LONG]));
+        while b.event() != Ok(Event::Left(to_a)) {}
+        assert_eq!(b.recv(to_a), Err(Error::Left(to_a)));
+        assert_eq!(b.recv(to_a).unwrap().tag(), 2);
+    }
+
+    fn closing_wakes_other_threads_and_returns_buffers() {
+        let [(a, to_b), _b] = pair_from(|| builder().linger(MOMENT));
+        let requests = [a.start_send(to_b, 0, vec![1u8; LONG]), a.start_recv(to_b, vec![1u8; LONG])];
+        std::thread::scope(|threads| {
+            threads.spawn(|| assert_eq!(a.recv(Filter::ANY), Err(Error::Closed)));
+            threads.spawn(|| assert_eq!(a.event(), Err(Error::Closed)));
+            std::thread::sleep(MOMENT);
+            assert_eq!(a.close(), Err(Error::Unflushed(1)));
+        });
+        assert_eq!(a.send(to_b, 0, b"late"), Err(Error::Closed));
+        drop(a);
+        for request in requests {
+            assert_eq!(request.wait(), (Err(Error::Closed), vec![1; LONG]));
+        }
+    }
+
+    fn two_endpoints_close_at_once_with_sends_pending() {
+        let sides = pair_from(|| builder().linger(std::time::Duration::MAX));
+        std::thread::scope(|threads| {
+            for (endpoint, peer) in &sides {
+                drop(endpoint.start_send(*peer, 0, vec![0u8; LONG]));
+                threads.spawn(|| assert_eq!(endpoint.close(), Ok(())));
+            }
+        });
+    }
+
+    fn unread_events_are_bounded() {
+        let endpoint = builder().build().unwrap();
+        for _ in 0..5000 {
+            endpoint.disconnect(endpoint.connect(endpoint.address()).unwrap());
+        }
+        assert_eq!(endpoint.event(), Ok(Event::Missed(5000 - 4096)));
+        assert_eq!(std::iter::from_fn(|| endpoint.try_event().unwrap()).count(), 4096);
+    }
+
+    fn bad_settings_and_addresses_are_named() {
+        let error = builder().set("WEFT_TRANSPORT", "pigeon").build().unwrap_err();
+        assert!(error.to_string().contains("\"pigeon\", which is not a backend"), "{error}");
+        let endpoint = builder().build().unwrap();
+        let error = endpoint.connect(&"id=1;pigeon=loft".parse().unwrap()).unwrap_err();
+        assert!(error.to_string().contains("shm: the peer does not use it"), "{error}");
+    }
+}
