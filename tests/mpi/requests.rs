@@ -183,6 +183,7 @@ fn forgotten_requests_do_no_harm_even_at_finalize() {
         world.send(&data, other, 1)?;
         std::mem::forget(world.irecv(0, other, 2)?);
         std::mem::forget(world.isend(data, other, 3)?);
+        std::mem::forget(world.mprobe(other, 3)?);
         std::mem::forget(world.issend(0, other, 4)?);
         Ok(())
     });
