@@ -7,8 +7,8 @@ use weft::endpoint::{Endpoint, Error, Event, Filter, Peer};
 
 use crate::harness::{MOMENT, builder, isolated};
 
-/// Far more than one step of either side moves.
-const HUGE: usize = 16 << 20;
+/// Far more than one step moves, and too much for glibc to keep once it is freed.
+const HUGE: usize = 48 << 20;
 /// What a tag asks of a child.
 const ECHO: u64 = 0;
 const SEND_HUGE: u64 = 1;
