@@ -139,7 +139,9 @@ fn killed_peers_fail_only_their_own_operations_and_leave_nothing_behind() {
             }
             let after = footprint();
             assert_eq!(endpoint.peers(), [bystander.peer]);
-            assert_eq!((after.0, after.1), (before.0, before.1));
+            // An endpoint opens two descriptors when it first sleeps, which may be this late.
+            assert!([before.0, before.0 + 2].contains(&after.0), "{before:?} grew to {after:?}");
+            assert_eq!(after.1, before.1);
             assert!(after.2 < before.2 + 2048, "{before:?} grew to {after:?}");
         }
         assert_eq!((footprint().0, footprint().1), (at_first.0, at_first.1));
