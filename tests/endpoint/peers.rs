@@ -30,6 +30,22 @@ timed_tests! {
         assert_eq!(b.recv(to_a).unwrap().tag(), 2);
     }
 
+    fn a_peer_can_call_again_at_once() {
+        for first_caller_hangs_up in [true, false] {
+            let mut sides = pair();
+            if !first_caller_hangs_up {
+                sides.reverse();
+            }
+            let [(a, old), (b, _)] = sides;
+            a.disconnect(old);
+            let new = a.connect(b.address()).unwrap();
+            a.send(new, 0, b"again").unwrap();
+            let peer = b.recv(Filter::ANY).unwrap().peer();
+            b.send(peer, 0, b"welcome").unwrap();
+            assert_eq!(*a.recv(new).unwrap(), *b"welcome");
+        }
+    }
+
     fn closing_wakes_other_threads_and_returns_buffers() {
         let [(a, to_b), _b] = pair_from(|| builder().linger(MOMENT));
         let requests = [a.start_send(to_b, 0, vec![1u8; LONG]), a.start_recv(to_b, vec![1u8; LONG])];

@@ -34,8 +34,7 @@ pub enum Chore {
 
 impl<H: Handler> Events for Inbound<'_, H> {
     fn opened(&mut self, link: LinkId) {
-        let peer = self.roster.add(self.route(link));
-        self.chores.push(Chore::Greet(peer));
+        self.roster.add(self.route(link));
     }
 
     #[inline(always)]
@@ -109,7 +108,13 @@ impl<H: Handler> Inbound<'_, H> {
     }
 
     fn hello(&mut self, route: Route, peer: Peer, hello: Control) -> Result<(), String> {
-        match self.roster.greet(route, peer, hello)? {
+        let called_us = self.roster.peers.get(peer.0).is_some_and(|state| !state.known);
+        let greeting = self.roster.greet(route, peer, hello);
+        // A refused caller is answered too, so that it can say what is wrong.
+        if called_us && !matches!(greeting, Ok(Greeting::Merged(_))) {
+            self.chores.push(Chore::Greet(peer));
+        }
+        match greeting? {
             Greeting::Expected => {}
             Greeting::Newcomer(peer) => self.handler.joined(peer),
             Greeting::Merged(stand_in) => drop(self.roster.peers.remove(stand_in.0)),

@@ -39,6 +39,8 @@ pub struct PeerState {
     pub id: Option<u64>,
     /// The handler has heard of it.
     pub known: bool,
+    /// Its hello has come. It says one, so another means that it has hung up and called again.
+    pub greeted: bool,
     pub said_goodbye: bool,
     pub frames_received: u64,
     pub eager_limit: u64,
@@ -94,6 +96,7 @@ impl PeerState {
             links: SmallVec::from_elem(route, 1),
             id: None,
             known: false,
+            greeted: false,
             said_goodbye: false,
             frames_received: 0,
             eager_limit: 0,

@@ -104,21 +104,27 @@ impl Roster {
                  use the same release of Weft on both sides"
             ));
         }
+        let called = self.by_id.get(&from).copied().filter(|known| {
+            to != 0 && from != self.own_id && self.peers.get(known.0).is_some_and(|s| !s.greeted)
+        });
         let state = self.peers.get_mut(peer.0).ok_or("it has left")?;
+        state.greeted = true;
         if (to != 0 && to != self.own_id) || state.id.is_some_and(|id| id != from) {
             return Err("the address now belongs to another endpoint".to_owned());
         }
         let mut link = Link { peer, stage: Stage::Open };
         let greeting = if state.known {
             Greeting::Expected
-        } else if let Some(&known) = self.by_id.get(&from).filter(|_| to != 0) {
+        } else if let Some(known) = called {
             state.links.clear();
             link.peer = known;
-            self.peers.get_mut(known.0).ok_or("it has left")?.links.push(route);
+            let state = self.peers.get_mut(known.0).ok_or("it has left")?;
+            state.links.push(route);
+            state.greeted = true;
             Greeting::Merged(peer)
         } else {
             state.known = true;
-            if to != 0 {
+            if to != 0 && from != self.own_id {
                 state.id = Some(from);
                 self.by_id.insert(from, peer);
             }
@@ -236,7 +242,7 @@ impl Messenger {
             self.backends.disconnect(route);
             *self.roster.place(route) = None;
         }
-        if let Some(id) = state.id {
+        if let Some(id) = state.id.filter(|id| self.roster.by_id.get(id) == Some(&peer)) {
             self.roster.by_id.remove(&id);
         }
         state.account.close(&mut self.budget);
