@@ -45,7 +45,9 @@ pub fn start(thread_level: c_int) -> Result {
     Op::define_all();
     Type::define_all()?;
     Comm::define_all(&started)?;
-    let runtime = Arc::clone(raw::runtime(&started.world));
+    #[allow(unsafe_code)]
+    // SAFETY: this library is the C API's own, so every request in it belongs to the C caller.
+    let runtime = Arc::clone(unsafe { raw::runtime(&started.world) });
     PROCESS.get_or_init(|| Process {
         tag_limit: Tag::MAX.get().map_or(c_int::MAX, |tag| tag as c_int),
         app_number: runtime.app_number() as c_int,

@@ -87,9 +87,21 @@ impl Source {
         // SAFETY: the slice is writable and exclusive, so it is apart from memory that may be read.
         unsafe { self.0.copy::<true>(offset, into.as_mut_ptr(), into.len()) }
     }
+
+    /// A copy of a contiguous source, which plainly owns nothing.
+    #[inline(always)]
+    pub(crate) fn as_run(&self) -> Option<Self> {
+        Some(Self(Region::run(self.0.contiguous()?, self.0.len)))
+    }
 }
 
 impl Sink {
+    /// A copy of a contiguous sink, which plainly owns nothing.
+    #[inline(always)]
+    pub(crate) fn as_run(&self) -> Option<Self> {
+        Some(Self(Region::run(self.0.contiguous()?, self.0.len)))
+    }
+
     /// Describes `len` bytes.
     ///
     /// # Safety
@@ -272,4 +284,11 @@ impl Datatype {
         }
         Ok(needed as usize)
     }
+}
+
+/// Copies `from` to the start of `to`, without a call if it is short.
+#[inline(always)]
+pub(crate) fn copy_bytes(from: &[u8], to: &mut [u8]) {
+    // SAFETY: both slices have that length, and cannot overlap.
+    unsafe { copy::bytes(from.as_ptr(), to[..from.len()].as_mut_ptr(), from.len()) }
 }

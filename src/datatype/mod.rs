@@ -34,6 +34,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 pub use array::{DarrayDimension, Distribution, Order, SubarrayDimension};
+pub(crate) use buffer::copy_bytes;
 pub use buffer::{Sink, Source};
 pub use constructor::{Block, Constructor, Field};
 pub use error::{Error, ErrorClass};

@@ -75,7 +75,7 @@ impl<H: Handler> Driver<H> {
     /// Like [`with`](Self::with), for a shortcut: it does nothing if other threads use the driver.
     #[inline(always)]
     pub fn alone<R>(&self, step: impl FnOnce(&mut Core<H>) -> Option<R>) -> Option<R> {
-        step(&mut *self.core.lock_if_favoured()?)
+        self.core.if_favoured(step)
     }
 
     /// Asks `ready`, and if it says no, makes progress once and asks again.

@@ -17,24 +17,40 @@ const YIELDS_PER_SCAN: u32 = 8;
 /// This many yields in a row with nobody else running show that the core is ours.
 const YIELDS_PER_REVIEW: u32 = 32;
 
+/// A yield this long went to something that computes, and keeps the core for a whole time slice.
+const LONG_YIELD: Duration = Duration::from_millis(1);
+/// After one, this many waits spin briefly and then sleep: the scheduler lets a sleeper back in at
+/// once, but not a thread that has yielded.
+const WAITS_WITHOUT_YIELDING: u32 = 16;
+
 /// What this thread has learnt about its core.
 struct Neighbourhood {
     crowded: Cell<bool>,
     /// Yields if crowded, and otherwise idle tests, since the last review.
     count: Cell<u32>,
     switches: Cell<i64>,
+    /// Waits still to end in sleep rather than in yielding.
+    shy: Cell<u32>,
 }
 
 thread_local! {
     // A job starts with many processes at work, so begin politely.
     static CORE: Neighbourhood = const {
-        Neighbourhood { crowded: Cell::new(true), count: Cell::new(0), switches: Cell::new(0) }
+        Neighbourhood { crowded: Cell::new(true), count: Cell::new(0), switches: Cell::new(0), shy: Cell::new(0) }
     };
 }
 
 impl Neighbourhood {
-    fn give_way(&self) {
+    fn yield_now(&self) {
+        let before = Instant::now();
         std::thread::yield_now();
+        if before.elapsed() > LONG_YIELD {
+            self.shy.set(WAITS_WITHOUT_YIELDING);
+        }
+    }
+
+    fn give_way(&self) {
+        self.yield_now();
         self.count.set(self.count.get() + 1);
         if self.count.get() >= YIELDS_PER_REVIEW {
             self.review();
@@ -43,7 +59,7 @@ impl Neighbourhood {
 
     fn try_yielding(&self) {
         self.switches.set(involuntary_switches());
-        std::thread::yield_now();
+        self.yield_now();
         self.review();
     }
 
@@ -100,6 +116,13 @@ impl Patience {
     #[inline(never)]
     fn pause_longer(&mut self, contended: bool) -> Option<Scan> {
         let yielding = self.crowded || contended;
+        if self.crowded && CORE.with(|core| core.shy.get() > 0) {
+            if self.polls < SPINS_PER_SCAN {
+                return Some(Scan::Busy);
+            }
+            CORE.with(|core| core.shy.set(core.shy.get() - 1));
+            return None;
+        }
         self.crowded = CORE.with(|core| {
             if yielding {
                 core.give_way();

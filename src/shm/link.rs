@@ -127,10 +127,20 @@ impl Link {
         self.reader.has_frame()
     }
 
+    /// Like [`has_frame`](Self::has_frame), and makes use of the wait if there is none.
+    #[inline(always)]
+    pub fn check(&mut self) -> bool {
+        let ready = self.reader.has_frame();
+        if !ready {
+            self.writer.warm_up();
+        }
+        ready
+    }
+
     /// Reports the frames that have come. Returns whether there were any.
     #[inline(always)]
     pub fn receive<E: Events + ?Sized>(&mut self, id: LinkId, events: &mut E) -> bool {
-        if !self.reader.has_frame() {
+        if !self.check() {
             return false;
         }
         self.reader.drain(

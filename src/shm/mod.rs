@@ -146,7 +146,7 @@ impl Shm {
     /// A watched link that has a frame. Each has its turn to be first.
     #[inline(always)]
     fn ready_link(&mut self) -> Option<usize> {
-        let position = self.watched.iter().position(|&index| self.links[index].has_frame())?;
+        let position = self.watched.iter().position(|&index| self.links[index].check())?;
         let index = self.watched[position];
         if self.watched.len() > 1 {
             self.watched[position..].rotate_left(1);

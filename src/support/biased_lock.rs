@@ -48,15 +48,31 @@ impl<T> BiasedLock<T> {
     /// Waits for the lock. Panics or deadlocks if this thread holds it already.
     #[inline(always)]
     pub fn lock(&self) -> BiasedGuard<'_, T> {
-        self.lock_if_favoured().unwrap_or_else(|| self.guard(Some(self.lock_shared())))
+        if self.enter() { self.guard(None) } else { self.guard(Some(self.lock_shared())) }
     }
 
-    /// Takes the lock only if that is free of cost, which also means that no other thread uses it.
+    /// Runs `step` under the lock only if that is free of cost, which also means that no other
+    /// thread uses it.
     #[inline(always)]
-    pub fn lock_if_favoured(&self) -> Option<BiasedGuard<'_, T>> {
+    pub fn if_favoured<R>(&self, step: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        struct Leave<'a>(&'a AtomicBool);
+        impl Drop for Leave<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                self.0.store(false, Release);
+            }
+        }
+        let _leave = self.enter().then(|| Leave(&self.inside))?;
+        // SAFETY: this thread is inside until `_leave` drops.
+        step(unsafe { &mut *self.value.get() })
+    }
+
+    /// Takes the lock by the flag, if this is the favoured thread.
+    #[inline(always)]
+    fn enter(&self) -> bool {
         let me = current_thread();
         if self.owner.load(Relaxed) != me || self.inside.load(Relaxed) {
-            return None;
+            return false;
         }
         self.inside.store(true, Relaxed);
         // A full fence whenever it matters, thanks to the barrier in `lock_shared`: either that
@@ -64,9 +80,9 @@ impl<T> BiasedLock<T> {
         compiler_fence(std::sync::atomic::Ordering::SeqCst);
         if self.owner.load(Relaxed) != me {
             self.inside.store(false, Release);
-            return None;
+            return false;
         }
-        Some(self.guard(None))
+        true
     }
 
     #[inline(never)]

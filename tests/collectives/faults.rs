@@ -4,10 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Barrier;
 
 use weft::datatype::{Primitive, Sink, Source};
-use weft::mpi::raw::{self, Blocks, Op, Operation, SendMode, runtime};
+use weft::mpi::raw::{self, Blocks, Op, Operation, SendMode};
 use weft::mpi::{Communicator, Error, ErrorClass, Rank, Result};
 
-use crate::harness::{Buffer, GAP, bare_job, job, words};
+use crate::harness::{Buffer, GAP, bare_job, job, runtime, words};
 
 const SUM: Op<'static> = Op::Predefined(Operation::Sum);
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use weft::datatype::{Datatype, Primitive, Sink, Source};
 use weft::endpoint::Builder;
 use weft::mpi::Communicator;
-use weft::mpi::raw::{Blocks, Operands, Runtime, runtime};
+use weft::mpi::raw::{Blocks, Operands, Runtime};
 use weft::{Settings, boot};
 
 /// What a buffer holds where nothing may be written.
@@ -132,4 +132,9 @@ impl Buffer {
 /// Words that tell where they came from and where they go.
 pub fn words(from: u32, to: u32, count: usize) -> Vec<u32> {
     (0..count as u32).map(|index| from << 26 | to << 20 | index).collect()
+}
+
+pub fn runtime(comm: &Communicator) -> &Runtime {
+    // SAFETY: these tests start every request through the raw calls.
+    unsafe { weft::mpi::raw::runtime(comm) }
 }

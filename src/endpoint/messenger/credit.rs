@@ -11,7 +11,8 @@ pub const MAX_EAGER: usize = 64 << 10;
 const OVERHEAD: u64 = 256;
 /// What every peer may send before it has heard anything.
 const FIRST_WINDOW: u64 = 128 << 10;
-const MAX_REPAYMENT: u64 = 256 << 10;
+/// Credit goes back in sums of at least this, which leaves room for the largest message.
+const REPAYMENT: u64 = 48 << 10;
 
 #[inline]
 pub fn cost(len: usize) -> u64 {
@@ -111,7 +112,7 @@ impl Account {
 
     #[inline]
     pub fn is_due(&self) -> bool {
-        self.owed >= (self.window / 4).min(MAX_REPAYMENT)
+        self.owed >= REPAYMENT
     }
 
     /// The credit to send back. When the budget is low, half of it goes there instead.

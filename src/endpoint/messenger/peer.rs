@@ -156,7 +156,7 @@ impl Messenger {
     }
 
     /// The handler has let go of a message that it [kept](super::Fate::Kept).
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, from: Peer, len: usize) {
         if self.roster.peers.get_mut(from.0).is_some_and(|state| state.account.release(len)) {
             self.repay(from);

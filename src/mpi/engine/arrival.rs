@@ -1,11 +1,9 @@
 //! What the engine does with each message that arrives.
 
-use smallvec::SmallVec;
-
 use super::Engine;
 use super::context::Matcher;
 use super::matching::Pattern;
-use crate::datatype::Sink;
+use crate::datatype::{Sink, copy_bytes};
 use crate::endpoint::messenger::{Fate, Handler, Label, Messenger, Offer, Token};
 use crate::endpoint::{self, Peer};
 use crate::mpi::{Error, ErrorClass, Status};
@@ -18,8 +16,26 @@ pub struct Arrival {
 }
 
 pub enum Body {
-    Whole(Peer, SmallVec<[u8; 32]>),
+    Whole(Peer, Kept),
     Offered(Box<Offer>),
+}
+
+/// A copy of a payload. A short one needs no allocation.
+pub enum Kept {
+    Short(u8, [u8; 32]),
+    Long(Box<[u8]>),
+}
+
+impl std::ops::Deref for Kept {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Short(len, bytes) => &bytes[..usize::from(*len)],
+            Self::Long(bytes) => bytes,
+        }
+    }
 }
 
 impl Arrival {
@@ -85,8 +101,17 @@ impl Handler for Engine {
         let envelope = Pattern::exact(label.words[1]);
         let Some(matcher) = self.matcher_for(label) else { return Fate::Consumed };
         let Some(request) = matcher.posted.take(envelope) else {
-            let body = Body::Whole(from, SmallVec::from_slice(payload));
-            matcher.unexpected.push(envelope, Arrival { envelope, body });
+            let arrival = |kept| Arrival { envelope, body: Body::Whole(from, kept) };
+            if payload.len() > 32 {
+                matcher.unexpected.push(envelope, arrival(Kept::Long(payload.into())));
+            } else if let Some(Arrival { body: Body::Whole(_, Kept::Short(_, bytes)), .. }) =
+                matcher
+                    .unexpected
+                    .push(envelope, arrival(Kept::Short(payload.len() as u8, [0; 32])))
+            {
+                // Filled in place: moving it just after would wait for these stores.
+                copy_bytes(payload, bytes);
+            }
             return Fate::Kept;
         };
         self.requests.fill(request, envelope, payload);

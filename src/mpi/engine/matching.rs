@@ -12,6 +12,8 @@ use slab::Slab;
 
 /// Passing over more entries than this indexes them.
 const SHALLOW: usize = 8;
+/// An emptied index with room for more entries than this is freed.
+const MAX_SPARE: usize = 8192;
 
 /// A source and a tag, either of which may be a wildcard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,6 +85,8 @@ pub struct Queue<T, const LISTS: usize> {
     listed: VecDeque<(Pattern, T)>,
     /// Never empty.
     index: Option<Box<Index<T, LISTS>>>,
+    /// An emptied index, kept because a queue that was deep once tends to be deep again.
+    spare: Option<Box<Index<T, LISTS>>>,
 }
 
 enum Place {
@@ -102,6 +106,12 @@ impl<T> Posted<T> {
 
     #[inline(never)]
     fn take_deeper(&mut self, message: Pattern) -> Option<T> {
+        if let Some(index) =
+            self.index.as_mut().filter(|index| index.wildcards == 0 && index.nodes.len() > 1)
+            && let Some(value) = index.take_if_alone(message)
+        {
+            return Some(value);
+        }
         let indexed = self.index.as_ref().and_then(|index| {
             let patterns = &message.widenings()[..if index.wildcards > 0 { 4 } else { 1 }];
             let heads = patterns.iter().filter_map(|pattern| index.heads.get(pattern).copied());
@@ -153,14 +163,15 @@ impl<T> Unexpected<T> {
 
 impl<T, const LISTS: usize> Default for Queue<T, LISTS> {
     fn default() -> Self {
-        Self { listed: VecDeque::new(), index: None }
+        Self { listed: VecDeque::new(), index: None, spare: None }
     }
 }
 
 impl<T, const LISTS: usize> Queue<T, LISTS> {
     #[inline(always)]
-    pub fn push(&mut self, pattern: Pattern, value: T) {
+    pub fn push(&mut self, pattern: Pattern, value: T) -> Option<&mut T> {
         self.listed.push_back((pattern, value));
+        self.listed.back_mut().map(|(_, value)| value)
     }
 
     #[inline(always)]
@@ -188,7 +199,7 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
 
     /// Removes everything, in no particular order.
     pub fn take_all(&mut self) -> impl Iterator<Item = T> + use<T, LISTS> {
-        let Self { listed, index } = std::mem::take(self);
+        let Self { listed, index, .. } = std::mem::take(self);
         let indexed = index.into_iter().flat_map(|index| index.nodes).map(|(_, node)| node.value);
         indexed.chain(listed.into_iter().map(|(_, value)| value))
     }
@@ -207,7 +218,8 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
         if passed <= SHALLOW {
             return found.map(Place::Listed);
         }
-        let index = self.index.get_or_insert_with(|| Box::new(Index::with_capacity(passed)));
+        let fresh = || self.spare.take().unwrap_or_else(|| Box::new(Index::with_capacity(passed)));
+        let index = self.index.get_or_insert_with(fresh);
         self.listed.drain(..passed).for_each(|(pattern, value)| index.push(pattern, value));
         found.map(|_| Place::Listed(0))
     }
@@ -217,7 +229,11 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
             Place::Listed(position) => self.listed.remove(position).map(|(_, value)| value),
             Place::Indexed(node) => {
                 let value = self.index.as_mut()?.remove(node);
-                self.index.take_if(|index| index.nodes.is_empty());
+                if let Some(mut index) = self.index.take_if(|index| index.nodes.is_empty()) {
+                    index.nodes.clear();
+                    index.heads.clear();
+                    self.spare = Some(index).filter(|index| index.nodes.capacity() <= MAX_SPARE);
+                }
                 Some(value)
             }
         }
@@ -244,6 +260,17 @@ struct Node<T, const LISTS: usize> {
 struct Links {
     previous: u32,
     next: u32,
+}
+
+impl<T> Index<T, 1> {
+    /// Removes the entry with this pattern, in one lookup, if it is the only one.
+    #[inline]
+    fn take_if_alone(&mut self, pattern: Pattern) -> Option<T> {
+        let Entry::Occupied(head) = self.heads.entry(pattern) else { return None };
+        let node = *head.get();
+        (self.nodes[node as usize].links[0].next == node)
+            .then(|| self.nodes.remove(head.remove() as usize).value)
+    }
 }
 
 impl<T, const LISTS: usize> Index<T, LISTS> {

@@ -32,8 +32,13 @@ pub struct Started {
 }
 
 /// The library that a communicator belongs to.
+///
+/// # Safety
+///
+/// Give it only ids that the caller owns. Those of the safe API stand for borrowed buffers.
+#[allow(unsafe_code)]
 #[inline]
-pub fn runtime(comm: &Communicator) -> &Arc<Runtime> {
+pub unsafe fn runtime(comm: &Communicator) -> &Arc<Runtime> {
     comm.runtime()
 }
 

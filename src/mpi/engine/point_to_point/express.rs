@@ -12,9 +12,39 @@ use crate::mpi::engine::matching::Pattern;
 use crate::mpi::engine::request::{RequestId, Work};
 use crate::mpi::{Communicator, Rank, Status, Tag};
 
+/// Up to this length, copying calls no function, so the compiler keeps everything in registers.
+const TINY: u64 = 32;
+
 /// A standard send that is complete on return.
 #[inline(always)]
 pub fn send(
+    comm: &Communicator,
+    channel: Channel,
+    source: &Source,
+    to: Rank,
+    tag: Tag,
+) -> Option<()> {
+    #[inline(never)]
+    fn send_longer(
+        comm: &Communicator,
+        channel: Channel,
+        source: &Source,
+        to: Rank,
+        tag: Tag,
+    ) -> Option<()> {
+        send_any(comm, channel, source, to, tag)
+    }
+    // A copy that the compiler knows nothing else can change.
+    let run = source.as_run()?;
+    if run.len() <= TINY {
+        send_any(comm, channel, &run, to, tag)
+    } else {
+        send_longer(comm, channel, source, to, tag)
+    }
+}
+
+#[inline(always)]
+fn send_any(
     comm: &Communicator,
     channel: Channel,
     source: &Source,
@@ -40,7 +70,7 @@ pub fn post(
     from: Rank,
     tag: Tag,
 ) -> Option<RequestId> {
-    sink.contiguous()?;
+    let sink = sink.as_run()?;
     let (pattern, context) = (pattern(comm, from, tag)?, comm.context().key());
     comm.runtime().driver.alone(
         #[inline(always)]
@@ -53,7 +83,7 @@ pub fn post(
             {
                 return None;
             }
-            let work = Work::Posted { sink: sink.clone(), context, channel, pattern };
+            let work = Work::Posted { sink, context, channel, pattern };
             let request = handler.requests.add(work, Status::EMPTY, queues.label);
             matcher.posted.push(pattern, request);
             Some(request.into())
@@ -71,7 +101,7 @@ pub fn receive(
     from: Rank,
     tag: Tag,
 ) -> Option<Status> {
-    sink.contiguous()?;
+    let sink = &sink.as_run()?;
     let (pattern, context) = (pattern(comm, from, tag)?, comm.context().key());
     comm.runtime().driver.alone(
         #[inline(always)]
