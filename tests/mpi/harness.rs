@@ -40,8 +40,13 @@ pub fn text(bytes: &[u8]) -> &str {
 }
 
 pub fn processes(ranks: u32, body: fn(&Communicator) -> Result<()>) {
+    in_each_process(ranks, || Mpi::run(body));
+}
+
+/// Like [`processes`], for a test that joins the job itself.
+pub fn in_each_process(ranks: u32, main: impl FnOnce() -> Result<()>) {
     if is_rank() {
-        Mpi::run(body).unwrap();
+        main().unwrap();
         return println!("{FINISHED}");
     }
     let Output { status, stdout, stderr } = launch(ranks);
