@@ -257,3 +257,24 @@ fn an_error_handler_may_call_mpi_again() {
         Ok(())
     });
 }
+
+#[test]
+fn a_view_whose_clone_is_shorter_is_refused() {
+    #[derive(FromBytes, IntoBytes, Immutable, zerocopy::KnownLayout)]
+    #[repr(C)]
+    struct Shrinking([u8]);
+    fn boxed(len: usize) -> Box<Shrinking> {
+        zerocopy::FromZeros::new_box_zeroed_with_elems(len).unwrap()
+    }
+    impl Clone for Box<Shrinking> {
+        fn clone(&self) -> Self {
+            boxed(1)
+        }
+    }
+    job(1, |world| {
+        let view = View::new(boxed(64), 64, Primitive::Byte.datatype())?;
+        let overrun = std::panic::AssertUnwindSafe(|| world.send(&view.clone(), 0, 0));
+        assert!(std::panic::catch_unwind(overrun).is_err(), "it read past the clone's end");
+        Ok(())
+    });
+}

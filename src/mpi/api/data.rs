@@ -142,6 +142,8 @@ writable_target! {
 #[derive(Clone, Debug)]
 pub struct View<B> {
     buffer: B,
+    /// The bytes that the buffer had when the items were checked against it.
+    len: u64,
     origin: usize,
     count: u64,
     datatype: Datatype,
@@ -179,7 +181,7 @@ impl<B> View<B> {
             return Err(datatype::Error::OutOfBounds { start, end, len }.into());
         }
         datatype.commit();
-        Ok(Self { buffer, origin, count, datatype: datatype.clone() })
+        Ok(Self { buffer, len: whole.len(), origin, count, datatype: datatype.clone() })
     }
 
     /// `count` runs of `length` elements, each starting `stride` elements after the one before.
@@ -204,14 +206,18 @@ impl<B> View<B> {
 }
 
 const CHECKED: &str = "the view was checked when it was made";
+/// A crate may implement `Clone` for a box of its own unsized type, in any way.
+const RESIZED: &str = "cloning a view changed the length of its buffer";
 
 impl<K, B: Readable<K>> Readable<Viewed<K>> for View<B> {
     const HAS_DESTRUCTOR: bool = B::HAS_DESTRUCTOR;
 
     unsafe fn source(&self) -> Source {
-        // SAFETY: the items lie within the buffer, whose length cannot have changed.
+        // SAFETY: the items lie within the buffer, whose length has not changed.
         unsafe {
-            let start = self.buffer.source().contiguous().expect(CHECKED);
+            let whole = self.buffer.source();
+            assert!(whole.len() == self.len, "{RESIZED}");
+            let start = whole.contiguous().expect(CHECKED);
             Source::typed(start.wrapping_add(self.origin), self.count, &self.datatype)
                 .expect(CHECKED)
         }
@@ -220,9 +226,11 @@ impl<K, B: Readable<K>> Readable<Viewed<K>> for View<B> {
 
 impl<K, B: Writable<K>> Writable<Viewed<K>> for View<B> {
     unsafe fn sink(&mut self) -> Sink {
-        // SAFETY: the items lie within the buffer, whose length cannot have changed.
+        // SAFETY: the items lie within the buffer, whose length has not changed.
         unsafe {
-            let start = self.buffer.sink().contiguous().expect(CHECKED);
+            let whole = self.buffer.sink();
+            assert!(whole.len() == self.len, "{RESIZED}");
+            let start = whole.contiguous().expect(CHECKED);
             Sink::typed(start.wrapping_add(self.origin), self.count, &self.datatype).expect(CHECKED)
         }
     }
