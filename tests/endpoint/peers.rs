@@ -1,5 +1,7 @@
 //! Joining, leaving and closing.
 
+use std::time::Duration;
+
 use weft::endpoint::{Error, Event, Filter};
 
 use crate::harness::{LONG, MOMENT, builder, pair, pair_from, timed_tests};
@@ -63,13 +65,38 @@ timed_tests! {
     }
 
     fn two_endpoints_close_at_once_with_sends_pending() {
-        let sides = pair_from(|| builder().linger(std::time::Duration::MAX));
+        let sides = pair_from(|| builder().linger(Duration::MAX));
         std::thread::scope(|threads| {
             for (endpoint, peer) in &sides {
                 drop(endpoint.start_send(*peer, 0, vec![0u8; LONG]));
                 threads.spawn(|| assert_eq!(endpoint.close(), Ok(())));
             }
         });
+    }
+
+    fn a_loss_ends_every_wait_on_any_peer() {
+        let endpoint = builder().build().unwrap();
+        // A peer that turns out to have another id is lost, as soon as it answers.
+        let other = builder().build().unwrap();
+        let address = other.address().to_string();
+        let stale = format!("id=1;{}", address.split_once(';').unwrap().1);
+        let peer = endpoint.connect(&stale.parse().unwrap()).unwrap();
+        let posted = endpoint.start_recv(Filter::ANY, vec![0u8]);
+        let errors = std::thread::scope(|threads| {
+            let waits = [
+                threads.spawn(|| endpoint.recv(Filter::ANY).err()),
+                threads.spawn(|| endpoint.recv_timeout(Filter::ANY.tag(1), Duration::MAX).err()),
+                threads.spawn(|| endpoint.probe(Filter::ANY).err()),
+                threads.spawn(|| posted.wait().0.err()),
+            ];
+            std::thread::sleep(25 * MOMENT);
+            drop(other);
+            waits.map(|wait| wait.join().unwrap())
+        });
+        for error in errors {
+            assert!(matches!(error, Some(Error::Lost { peer: lost, .. }) if lost == peer));
+        }
+        assert_eq!(endpoint.try_recv(Filter::ANY), Ok(None));
     }
 
     fn unread_events_are_bounded() {

@@ -1,5 +1,6 @@
 //! The recent history of peers coming and going, in bounded memory.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 
 use crate::endpoint::{Error, Peer};
@@ -36,7 +37,14 @@ pub struct History {
     losses: VecDeque<(Peer, Error)>,
     /// How many of the newest losses no receive from any peer has reported.
     unreported: usize,
+    /// How many losses there have ever been.
+    lost: u64,
 }
+
+/// Lets one wait on any peer notice a loss that another wait has reported meanwhile. It holds the
+/// count of losses when the wait last found nothing.
+#[derive(Default)]
+pub struct Vigil(Cell<Option<u64>>);
 
 impl History {
     pub fn record(&mut self, event: Event) {
@@ -61,12 +69,19 @@ impl History {
         }
         self.losses.push_back((peer, Error::Lost { peer, cause }));
         self.unreported = (self.unreported + 1).min(REMEMBERED);
+        self.lost += 1;
     }
 
     pub fn next_loss(&mut self) -> Option<Error> {
         let (_, loss) = self.losses.get(self.losses.len() - self.unreported)?;
         self.unreported -= 1;
         Some(loss.clone())
+    }
+
+    /// A loss that nobody has reported, or else one that happened during this wait.
+    pub fn loss_for(&mut self, Vigil(began): &Vigil) -> Option<Error> {
+        let lost_meanwhile = began.replace(Some(self.lost)).is_some_and(|lost| lost != self.lost);
+        self.next_loss().or_else(|| Some(self.losses.back().filter(|_| lost_meanwhile)?.1.clone()))
     }
 
     /// Replaces "it has left" with how the peer was lost, if it was.

@@ -18,6 +18,7 @@ use super::messenger::Messenger;
 use super::{Address, Builder, Error, Peer};
 use crate::Settings;
 pub use events::Event;
+use events::Vigil;
 pub use lending::{Request, Scope, ScopedRequest};
 use mailbox::Mailbox;
 pub use message::{Envelope, Filter, Message};
@@ -104,8 +105,9 @@ impl Endpoint {
     /// Receives a message of any size into new memory.
     pub fn recv(&self, from: impl Into<Filter>) -> Result<Message, Error> {
         let (filter, limit) = (from.into(), self.shared.limits.max_message);
+        let vigil = &Vigil::default();
         loop {
-            if let Taking::Done(result) = self.shared.wait(|core| core.take(filter, limit)) {
+            if let Taking::Done(result) = self.shared.wait(|core| core.take(filter, limit, vigil)) {
                 return result;
             }
         }
@@ -133,8 +135,9 @@ impl Endpoint {
         filter: Filter,
         attempt: impl Fn(&dyn Fn(&mut Core<Mailbox>) -> Option<Taking>) -> Option<Taking>,
     ) -> Result<Option<Message>, Error> {
+        let (limit, vigil) = (self.shared.limits.max_message, &Vigil::default());
         loop {
-            match attempt(&|core| core.take(filter, self.shared.limits.max_message)) {
+            match attempt(&|core| core.take(filter, limit, vigil)) {
                 Some(Taking::Done(result)) => return result.map(Some),
                 Some(Taking::Started) => {}
                 None => return Ok(None),
@@ -144,8 +147,8 @@ impl Endpoint {
 
     /// Waits for a message, and describes it without receiving it.
     pub fn probe(&self, from: impl Into<Filter>) -> Result<Envelope, Error> {
-        let filter = from.into();
-        self.shared.wait(|core| core.probe(filter))
+        let (filter, vigil) = (from.into(), &Vigil::default());
+        self.shared.wait(|core| core.probe(filter, vigil))
     }
 
     /// Like [`probe`](Self::probe), but gives `None` after `time`.
@@ -154,14 +157,14 @@ impl Endpoint {
         from: impl Into<Filter>,
         time: Duration,
     ) -> Result<Option<Envelope>, Error> {
-        let filter = from.into();
-        self.shared.wait_until(deadline(time), |core| core.probe(filter)).transpose()
+        let (filter, vigil) = (from.into(), &Vigil::default());
+        self.shared.wait_until(deadline(time), |core| core.probe(filter, vigil)).transpose()
     }
 
     /// Like [`probe`](Self::probe), but does not wait.
     pub fn try_probe(&self, from: impl Into<Filter>) -> Result<Option<Envelope>, Error> {
-        let filter = from.into();
-        self.shared.test(|core| core.probe(filter)).transpose()
+        let (filter, vigil) = (from.into(), &Vigil::default());
+        self.shared.test(|core| core.probe(filter, vigil)).transpose()
     }
 
     /// Waits for a peer to join, leave or be lost. Nothing requires events to be read.

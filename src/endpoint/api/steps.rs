@@ -2,6 +2,7 @@
 
 use zerocopy::FromZeros;
 
+use super::events::Vigil;
 use super::inbox::{Arrival, Body, Place};
 use super::mailbox::{Mailbox, Operation, Posted, Stage};
 use super::{Envelope, Filter, Message};
@@ -53,7 +54,7 @@ impl Core<Mailbox> {
         let oldest = self.candidates(filter).first().copied();
         let Some(Arrival { envelope, body }) = oldest.and_then(|at| self.handler.inbox.remove(at))
         else {
-            match self.obstacle(filter) {
+            match self.obstacle(filter, &Vigil::default()) {
                 Some(error) => self.handler.end(key, Err(error)),
                 None => self.handler.posted.push_back(Posted { filter, sink, operation: key }),
             }
@@ -83,25 +84,29 @@ impl Core<Mailbox> {
     }
 
     /// Why a receive that has found no message should not wait for one.
-    fn obstacle(&mut self, filter: Filter) -> Option<Error> {
+    fn obstacle(&mut self, filter: Filter, vigil: &Vigil) -> Option<Error> {
         match filter.peer {
             _ if self.handler.closed => Some(Error::Closed),
             Some(peer) if self.messenger.backend_of(peer).is_some() => None,
             Some(peer) => Some(self.handler.history.explain(Error::Left(peer))),
-            None => self.handler.history.next_loss(),
+            None => self.handler.history.loss_for(vigil),
         }
     }
 
-    pub(super) fn probe(&mut self, filter: Filter) -> Option<Result<Envelope, Error>> {
+    pub(super) fn probe(
+        &mut self,
+        filter: Filter,
+        vigil: &Vigil,
+    ) -> Option<Result<Envelope, Error>> {
         match self.candidates(filter).first() {
             Some(&place) => self.handler.inbox.get(place).map(|arrival| Ok(arrival.envelope)),
-            None => self.obstacle(filter).map(Err),
+            None => self.obstacle(filter, vigil).map(Err),
         }
     }
 
     /// Takes the oldest message that is here in full, or starts to fetch one that is not. A message
     /// keeps its place while it is fetched, so a caller can give up at any time and lose nothing.
-    pub(super) fn take(&mut self, filter: Filter, limit: usize) -> Option<Taking> {
+    pub(super) fn take(&mut self, filter: Filter, limit: usize, vigil: &Vigil) -> Option<Taking> {
         let mut fetches = 0;
         for place in self.candidates(filter) {
             let Arrival { envelope, body } = self.handler.inbox.get(place)?;
@@ -124,7 +129,7 @@ impl Core<Mailbox> {
             let Envelope { peer, tag, .. } = envelope;
             return Some(Taking::Done(bytes.map(|bytes| Message { peer, tag, bytes })));
         }
-        self.obstacle(filter).map(|error| Taking::Done(Err(error)))
+        self.obstacle(filter, vigil).map(|error| Taking::Done(Err(error)))
     }
 
     #[allow(unsafe_code)]
