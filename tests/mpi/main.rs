@@ -3,7 +3,6 @@
 mod collectives;
 mod ending;
 mod harness;
-mod large;
 mod messages;
 mod requests;
 mod stress;

@@ -1,10 +1,33 @@
 //! Memory use with very large messages.
 
-use std::io::Write;
+#[allow(dead_code)]
+#[path = "../mpi/harness.rs"]
+mod harness;
 
-use crate::harness::{is_rank, pattern, processes};
+use libtest_mimic::{Arguments, Trial};
+
+use harness::{is_rank, pattern, processes};
 
 const LEN: usize = (4 << 30) + 3;
+const NEEDED_GIB: usize = 9;
+const NAME: &str = "four_gibibytes_and_three_bytes_arrive_with_no_copy_kept";
+
+/// Without the memory, the test is counted as ignored.
+fn main() {
+    let free_gib = available() >> 30;
+    let too_big = !is_rank() && free_gib < NEEDED_GIB;
+    if too_big {
+        eprintln!(
+            "{NAME} is not run: it needs {NEEDED_GIB} GiB of memory, and {free_gib} are free"
+        );
+    }
+    let trial = Trial::test(NAME, || {
+        // The harness takes a test's name from its thread.
+        let thread = std::thread::Builder::new().name(NAME.to_owned()).spawn(send_and_check)?;
+        thread.join().map_err(|_| "the job failed".into())
+    });
+    libtest_mimic::run(&Arguments::from_args(), vec![trial.with_ignored_flag(too_big)]).exit();
+}
 
 /// A figure in bytes from a file of `/proc`.
 fn memory(file: &str, name: &str) -> usize {
@@ -18,13 +41,7 @@ fn available() -> usize {
     memory("/proc/meminfo", "MemAvailable:").min(limit.trim().parse().unwrap_or(usize::MAX))
 }
 
-#[test]
-fn four_gibibytes_and_three_bytes_arrive_with_no_copy_kept() {
-    if !is_rank() && available() < 2 * LEN + (1 << 30) {
-        // Written directly, since the test harness hides what `eprintln!` prints.
-        let note = "NOT RUN: the test of a 4 GiB message needs 9 GiB of free memory";
-        return writeln!(std::io::stderr(), "{note}").unwrap();
-    }
+fn send_and_check() {
     processes(2, |world| {
         let before = memory("/proc/self/status", "VmRSS:");
         // Its length does not divide 2^32, so an offset that wrapped would show.
