@@ -116,12 +116,14 @@ pub fn abort(code: c_int, what: &str) -> ! {
         Some(process) => format!("rank {} ({host})", process.world.rank()),
         None => format!("process {} ({host})", std::process::id()),
     };
+    let line = format!("weft: {who} {what}");
     // One write, so that the lines of several ranks do not mix. There is nowhere to report its failure.
-    let _ = io::stderr().write_all(format!("weft: {who} {what}\n").as_bytes());
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
     // An exit handler may call MPI, and fail in its turn.
     static ABORTING: AtomicBool = AtomicBool::new(false);
     match PROCESS.get().filter(|_| is_running() && !ABORTING.swap(true, Ordering::Relaxed)) {
-        Some(process) => process.runtime.abort(code, ""),
+        // Given the line, `weft run` adds none of its own.
+        Some(process) => process.runtime.abort(code, &line),
         None => system::exit(code),
     }
 }

@@ -211,11 +211,11 @@ pub enum Group {
     Complex,
     /// Takes bitwise operations.
     Byte,
-    /// Addresses, offsets and counts, which take what Fortran integers take.
+    /// Addresses, offsets and counts, which take what C integers take.
     MultiLanguage,
     /// Takes `MPI_MINLOC` and `MPI_MAXLOC`.
     Pair,
-    /// Text, for which the standard defines no reduction.
+    /// Text. The standard defines no reduction for it, but Weft takes a one-byte character for an integer.
     Character,
     /// Packed data, for which the standard defines no reduction.
     Packed,

@@ -10,13 +10,12 @@ const OPERATIONS: [Operation; 12] = [
     MinLoc,
 ];
 
-/// The standard's table.
-fn allowed(group: Group) -> &'static [Operation] {
-    match group {
-        Group::CInteger => &OPERATIONS[..10],
-        Group::FortranInteger | Group::MultiLanguage => {
-            &[Max, Min, Sum, Product, BitAnd, BitOr, BitXor]
-        }
+/// The standard's table, and Weft's additions to it.
+fn allowed(primitive: Primitive) -> &'static [Operation] {
+    match primitive.group() {
+        _ if matches!(primitive, Primitive::Char | Primitive::Character) => &OPERATIONS[..10],
+        Group::CInteger | Group::MultiLanguage => &OPERATIONS[..10],
+        Group::FortranInteger => &[Max, Min, Sum, Product, BitAnd, BitOr, BitXor],
         Group::Floating => &[Max, Min, Sum, Product],
         Group::Logical => &[LogicalAnd, LogicalOr, LogicalXor],
         Group::Complex => &[Sum, Product],
@@ -124,7 +123,7 @@ fn each_operation_is_right_on_the_types_it_applies_to_and_refuses_the_rest() {
         for datatype in [primitive.datatype(), &pairs] {
             let packed = [0, 1].map(|side| vector(&|index| operand(primitive, index, side)));
             let result = reduce_unaligned(operation, datatype, packed);
-            if !allowed(primitive.group()).contains(&operation) {
+            if !allowed(primitive).contains(&operation) {
                 let error = result.unwrap_err();
                 assert_eq!(error.class(), ErrorClass::Op);
                 assert!(error.to_string().contains(primitive.name()), "{error}");

@@ -31,6 +31,11 @@ impl Ending {
         }
     }
 
+    fn assert_the_only_line_has(&self, words: &[&str]) {
+        self.assert_a_line_has(words);
+        assert_eq!(self.errors.lines().count(), 1, "{}", self.errors);
+    }
+
     fn assert_a_line_has(&self, words: &[&str]) {
         let found = self.errors.lines().any(|line| words.iter().all(|word| line.contains(word)));
         assert!(found && !self.errors.contains("panicked"), "no {words:?} in:\n{}", self.errors);
@@ -39,20 +44,20 @@ impl Ending {
 
 fn a_fatal_error_says_who_what_and_why() {
     let ending = Ending::of("error");
-    ending.assert_a_line_has(&["rank 1", "MPI_Send", "MPI_ERR_RANK", "99"]);
+    ending.assert_the_only_line_has(&["rank 1", "MPI_Send", "MPI_ERR_RANK", "99"]);
     assert_eq!((ending.code, ending.output.trim()), (Some(6), "last words"));
 }
 
 fn abort_ends_the_job_with_its_code() {
     let ending = Ending::of("abort");
-    ending.assert_a_line_has(&["rank 1", "23"]);
+    ending.assert_the_only_line_has(&["rank 1", "23"]);
     assert_eq!((ending.code, ending.output.trim()), (Some(23), "last words"));
 }
 
 fn a_killed_rank_is_named_in_one_line() {
     let ending = Ending::of("kill");
-    ending.assert_a_line_has(&["rank 1", "SIGKILL"]);
-    assert_eq!((ending.code, ending.errors.lines().count()), (Some(137), 1), "{}", ending.errors);
+    ending.assert_the_only_line_has(&["rank 1", "SIGKILL"]);
+    assert_eq!(ending.code, Some(137));
 }
 
 fn a_call_outside_init_and_finalize_is_explained() {

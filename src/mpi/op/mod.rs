@@ -44,7 +44,8 @@ pub type UserFunction<'a> = dyn Fn(*const u8, *mut u8, u64) + Sync + 'a;
 /// What a reduction computes. Operands are combined in order of rank, so it need not commute.
 #[derive(Clone, Copy)]
 pub enum Op<'a> {
-    /// Applies to the types that the standard lists, and to derived types made of just one of them.
+    /// Applies to the types that the standard lists, to characters of one byte, and to derived
+    /// types made of just one of them.
     Predefined(Operation),
     /// Applies to any type.
     User(&'a UserFunction<'a>),
@@ -76,9 +77,16 @@ impl Operation {
         }
     }
 
-    fn applies_to(self, group: Group) -> bool {
+    /// The standard's table, with what programs rely on because other MPIs allow it: characters
+    /// of one byte count as integers, and addresses, offsets and counts take logical operations.
+    fn applies_to(self, primitive: Primitive) -> bool {
         use Group as G;
-        let integer = matches!(group, G::CInteger | G::FortranInteger | G::MultiLanguage);
+        let group = match primitive.group() {
+            G::Character if primitive.size() == 1 => G::CInteger,
+            G::MultiLanguage => G::CInteger,
+            group => group,
+        };
+        let integer = matches!(group, G::CInteger | G::FortranInteger);
         match self {
             Self::Max | Self::Min => integer || group == G::Floating,
             Self::Sum | Self::Product => integer || matches!(group, G::Floating | G::Complex),
@@ -94,7 +102,7 @@ impl Operation {
     #[inline]
     pub(super) fn kernel(self, datatype: &Datatype) -> Result<(Kernel, Primitive)> {
         let primitive = datatype.uniform_primitive();
-        let allowed = primitive.filter(|primitive| self.applies_to(primitive.group()));
+        let allowed = primitive.filter(|&primitive| self.applies_to(primitive));
         let kernel = allowed.and_then(|primitive| kernels::find(self, primitive.representation()));
         kernel.zip(allowed).ok_or_else(|| self.refusal(primitive))
     }
@@ -102,14 +110,12 @@ impl Operation {
     #[cold]
     fn refusal(self, primitive: Option<Primitive>) -> Error {
         let what = primitive.map_or("a datatype that is not made of one type", Primitive::name);
-        let advice = match primitive.map(Primitive::group) {
-            Some(group) if self.applies_to(group) => {
+        let advice = match primitive {
+            Some(primitive) if self.applies_to(primitive) => {
                 "the C compiler that built Weft lacks that type, so rebuild it with a newer one"
             }
-            Some(Group::Character) => {
-                "for small integers, use MPI_SIGNED_CHAR or MPI_UNSIGNED_CHAR"
-            }
-            _ if self.applies_to(Group::Pair) => "use a pair type such as MPI_DOUBLE_INT",
+            _ if self.applies_to(Primitive::DoubleInt) => "use a pair type such as MPI_DOUBLE_INT",
+            Some(Primitive::Byte) => "for small integers, use MPI_SIGNED_CHAR or MPI_UNSIGNED_CHAR",
             _ => "use another type, or an operation of your own",
         };
         Error::new(

@@ -97,6 +97,10 @@ impl Fate {
         self.first_to_abort.get_or_insert(rank);
         // A status has eight bits, and a failure must not turn into a success.
         let status = (code as u8).max(u8::from(code != 0));
+        // A whole line of Weft's own is one that the rank has printed already.
+        if reason.starts_with("weft: ") {
+            return self.fail(Verdict { status, message: None }, now);
+        }
         let mut message = format!("rank {rank} aborted the job with code {code}");
         if !reason.is_empty() {
             message += ": ";
