@@ -9,7 +9,7 @@ use super::datatypes::{DISTRIBUTIONS, ORDERS};
 use crate::abi;
 use crate::args::{CountOut, Out, Unmeasured};
 use crate::fault::{Result, fault};
-use crate::objects::{Object, Type};
+use crate::objects::{Kind, Object, Type};
 
 /// An array to fill, and how many items it has room for.
 type Room<T> = (Unmeasured<Cell<T>>, u64);
@@ -23,7 +23,7 @@ pub fn envelope(
     let arguments = Arguments::visible(datatype, large_counts.is_some())?;
     integers.set(arguments.integers.len() as u64)?;
     addresses.set(arguments.addresses.len() as u64)?;
-    datatypes.set(datatype.constructor().children().count() as u64)?;
+    datatypes.set(arguments.datatypes.len() as u64)?;
     combiner.set(arguments.combiner);
     large_counts.map_or(Ok(()), |out| out.set(arguments.large_counts.len() as u64))
 }
@@ -44,8 +44,7 @@ pub fn contents(
     if let Some(large_counts) = &large_counts {
         fill(large_counts, arguments.large_counts.iter().copied().map(Ok))?;
     }
-    let parts: Vec<_> = datatype.constructor().children().collect();
-    fill(&datatypes, parts.into_iter().map(handle_for))
+    fill(&datatypes, arguments.datatypes.iter().map(handle_for))
 }
 
 fn fill<T>((array, room): &Room<T>, values: impl ExactSizeIterator<Item = Result<T>>) -> Result {
@@ -67,6 +66,9 @@ fn handle_for(part: &Datatype) -> Result<abi::Datatype> {
     if let Constructor::Primitive(primitive) = part.constructor() {
         return Type::predefined(*primitive);
     }
+    if let Some((_, handle)) = Kind::of(part) {
+        return Ok(handle);
+    }
     let integers = Arguments::of(part, false).integers;
     let large = integers.into_iter().any(|value| c_int::try_from(value).is_err());
     Type::new(part.clone(), large, true).register()
@@ -79,6 +81,7 @@ struct Arguments {
     integers: Vec<i64>,
     addresses: Vec<i64>,
     large_counts: Vec<i64>,
+    datatypes: Vec<Datatype>,
 }
 
 /// Which array an argument goes in.
@@ -103,7 +106,12 @@ impl Arguments {
     }
 
     fn of(datatype: &Datatype, large: bool) -> Self {
-        let mut arguments = Self { large, ..Self::default() };
+        if let Some((Kind { combiner, arguments }, _)) = Kind::of(datatype) {
+            let integers = arguments.into_iter().map(i64::from).collect();
+            return Self { combiner, integers, ..Self::default() };
+        }
+        let datatypes = datatype.constructor().children().cloned().collect();
+        let mut arguments = Self { large, datatypes, ..Self::default() };
         arguments.combiner = arguments.record(datatype.constructor());
         arguments
     }

@@ -3,12 +3,12 @@
 use std::ffi::c_int;
 
 pub use weft::datatype::Datatype;
-use weft::datatype::{DarrayDimension, Distribution, Error, Order, Primitive, SubarrayDimension};
+use weft::datatype::{DarrayDimension, Distribution, Error, Order, SubarrayDimension};
 
 use crate::abi;
 use crate::args::{Buffer, CountOut, Out, TextOut};
 use crate::fault::{Result, fault};
-use crate::objects::{Object, Type};
+use crate::objects::{Kind, Object, Type};
 
 type Made = std::result::Result<Datatype, Error>;
 
@@ -103,6 +103,12 @@ pub fn type_commit(datatype: Out<abi::Datatype>) -> Result {
 }
 
 pub fn type_free(datatype: Out<abi::Datatype>) -> Result {
+    if Type::try_find(datatype.get()).is_some_and(|found| Kind::of(found).is_some()) {
+        return Err(fault!(
+            MPI_ERR_TYPE,
+            "a Fortran kind's type is predefined, and cannot be freed"
+        ));
+    }
     Type::unregister(datatype, "datatype").map(drop)
 }
 
@@ -131,21 +137,6 @@ pub fn type_set_name(datatype: &Type, name: &[u8]) -> Result {
 
 pub fn type_get_name(datatype: &Type, name: TextOut, length: Out<c_int>) -> Result {
     datatype.name.get(name, length)
-}
-
-pub fn type_match_size(class: c_int, size: u64, datatype: Out<abi::Datatype>) -> Result {
-    use Primitive::*;
-    let candidates: &[Primitive] = match class {
-        abi::MPI_TYPECLASS_INTEGER => &[Integer1, Integer2, Integer4, Integer8, Integer16],
-        abi::MPI_TYPECLASS_REAL => &[Real2, Real4, Real8, Real16],
-        abi::MPI_TYPECLASS_COMPLEX => &[Complex4, Complex8, Complex16, Complex32],
-        _ => return Err(fault!(MPI_ERR_ARG, "{class} is none of the MPI_TYPECLASS_ constants")),
-    };
-    let found = candidates.iter().find(|candidate| candidate.size() == size);
-    let found =
-        found.ok_or_else(|| fault!(MPI_ERR_ARG, "no type of this class has {size} bytes"))?;
-    datatype.set(Type::predefined(*found)?);
-    Ok(())
 }
 
 pub fn get_address(location: Buffer, address: Out<isize>) -> Result {

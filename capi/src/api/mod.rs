@@ -8,6 +8,7 @@ pub mod datatypes;
 pub mod environment;
 pub mod errors;
 pub mod handles;
+pub mod matching_types;
 pub mod packing;
 pub mod point_to_point;
 pub mod reductions;

@@ -27,8 +27,14 @@ impl Type {
     /// Gives the predefined handles their types, which `weft` knows by the same names.
     pub fn define_all() -> Result {
         for &primitive in Primitive::ALL {
+            // Of two synonyms, programs expect the name that MPICH gives.
+            let name = match primitive {
+                Primitive::LongLong => "MPI_LONG_LONG_INT",
+                Primitive::CFloatComplex => "MPI_C_COMPLEX",
+                _ => primitive.name(),
+            };
             let named = Self {
-                name: Name::new(primitive.name()),
+                name: Name::new(name),
                 ..Self::new(primitive.datatype().clone(), false, true)
             };
             named.define(Self::predefined(primitive)?);

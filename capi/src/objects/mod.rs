@@ -4,6 +4,7 @@ mod comm;
 mod datatype;
 mod errhandler;
 mod ids;
+mod kind;
 mod name;
 mod op;
 mod table;
@@ -11,6 +12,7 @@ mod table;
 pub use comm::Comm;
 pub use datatype::Type;
 pub use errhandler::{Errhandler, Holder, Reaction};
+pub use kind::Kind;
 pub use op::{Function, Op};
 
 use std::ffi::c_int;

@@ -116,7 +116,7 @@ static void predefined(MPI_Datatype named, const char *name, size_t extent)
 static void sizes(void)
 {
     IS(MPI_CHAR, char), IS(MPI_WCHAR, wchar_t), IS(MPI_C_BOOL, _Bool), IS(MPI_LONG, long);
-    IS(MPI_UNSIGNED_SHORT, short), IS(MPI_LONG_LONG, long long), IS(MPI_AINT, MPI_Aint);
+    IS(MPI_UNSIGNED_SHORT, short), IS(MPI_LONG_LONG_INT, long long), IS(MPI_AINT, MPI_Aint);
     IS(MPI_LONG_DOUBLE, long double), IS(MPI_C_LONG_DOUBLE_COMPLEX, long double _Complex);
     IS(MPI_SHORT_INT, struct { short value; int index; });
     IS(MPI_DOUBLE_INT, struct { double value; int index; });
