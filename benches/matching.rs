@@ -4,6 +4,10 @@
 #[allow(dead_code, unused_imports)]
 #[path = "../src/mpi/engine/matching.rs"]
 mod matching;
+#[path = "../src/support"]
+mod support {
+    pub mod fifo;
+}
 
 use std::hint::black_box;
 
@@ -26,19 +30,19 @@ fn main() {
     let tagged = |tag| Pattern::new(Some(1), Some(tag));
     let (mut posted, mut unexpected) = (Posted::default(), Unexpected::default());
     measure(&mut criterion, "posted-in-order", |depth| {
-        (0..depth).for_each(|tag| _ = posted.push(tagged(tag), tag));
+        (0..depth).for_each(|tag| posted.push(tagged(tag), tag));
         (0..depth).for_each(|tag| assert_eq!(posted.take(tagged(tag)), Some(tag)));
     });
     measure(&mut criterion, "posted-reversed", |depth| {
-        (0..depth).for_each(|tag| _ = posted.push(tagged(tag), tag));
+        (0..depth).for_each(|tag| posted.push(tagged(tag), tag));
         (0..depth).rev().for_each(|tag| assert_eq!(posted.take(tagged(tag)), Some(tag)));
     });
     measure(&mut criterion, "unexpected-wildcard", |depth| {
-        (0..depth).for_each(|tag| _ = unexpected.push(tagged(tag), tag));
+        (0..depth).for_each(|tag| unexpected.push(tagged(tag), tag));
         (0..depth).for_each(|tag| assert_eq!(unexpected.take(Pattern::new(None, None)), Some(tag)));
     });
     measure(&mut criterion, "unexpected-reversed", |depth| {
-        (0..depth).for_each(|tag| _ = unexpected.push(tagged(tag), tag));
+        (0..depth).for_each(|tag| unexpected.push(tagged(tag), tag));
         (0..depth).rev().for_each(|tag| assert_eq!(unexpected.take(tagged(tag)), Some(tag)));
     });
     criterion.final_summary();

@@ -119,24 +119,20 @@ impl Shm {
     #[inline(always)]
     pub fn await_frame<R>(
         &mut self,
-        spins: impl FnOnce() -> u32,
+        spins: impl Fn() -> u32,
         take: impl FnOnce(LinkId, &Header, &[u8]) -> Option<R>,
     ) -> Option<R> {
         if self.reads + self.exposures > 0 {
             return None;
         }
-        let index = self.ready_link().or_else(
-            #[inline(always)]
-            || {
-                (0..spins()).find_map(
-                    #[inline(always)]
-                    |_| {
-                        std::hint::spin_loop();
-                        self.ready_link()
-                    },
-                )
-            },
-        )?;
+        let mut left = None;
+        let index = loop {
+            if let Some(index) = self.ready_link() {
+                break index;
+            }
+            left = Some(left.unwrap_or_else(&spins).checked_sub(1)?);
+            std::hint::spin_loop();
+        };
         self.links[index].receive_one(
             #[inline(always)]
             |header, payload| take(LinkId(index as u32), header, payload),
@@ -146,12 +142,15 @@ impl Shm {
     /// A watched link that has a frame. Each has its turn to be first.
     #[inline(always)]
     fn ready_link(&mut self) -> Option<usize> {
-        let position = self.watched.iter().position(|&index| self.links[index].check())?;
-        let index = self.watched[position];
-        if self.watched.len() > 1 {
-            self.watched[position..].rotate_left(1);
+        for (position, &index) in self.watched.iter().enumerate() {
+            if self.links[index].check() {
+                if position + 1 < self.watched.len() {
+                    self.watched[position..].rotate_left(1);
+                }
+                return Some(index);
+            }
         }
-        Some(index)
+        None
     }
 
     /// Works on this side's reads. With none to do, helps peers with theirs.

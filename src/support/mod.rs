@@ -4,6 +4,7 @@
 pub mod biased_lock;
 #[allow(unsafe_code)]
 pub mod credentials;
+pub mod fifo;
 pub mod membarrier;
 pub mod random;
 #[allow(unsafe_code)]

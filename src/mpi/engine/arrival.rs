@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::context::Matcher;
-use super::matching::Pattern;
+use super::matching::{Pattern, Unexpected};
 use crate::datatype::{Sink, copy_bytes};
 use crate::endpoint::messenger::{Fate, Handler, Label, Messenger, Offer, Token};
 use crate::endpoint::{self, Peer};
@@ -22,8 +22,15 @@ pub enum Body {
 
 /// A copy of a payload. A short one needs no allocation.
 pub enum Kept {
-    Short(u8, [u8; 32]),
+    Short(Short),
     Long(Box<[u8]>),
+}
+
+const SHORT: usize = 32;
+
+pub struct Short {
+    len: usize,
+    bytes: [u8; SHORT],
 }
 
 impl std::ops::Deref for Kept {
@@ -32,7 +39,7 @@ impl std::ops::Deref for Kept {
     #[inline(always)]
     fn deref(&self) -> &[u8] {
         match self {
-            Self::Short(len, bytes) => &bytes[..usize::from(*len)],
+            Self::Short(short) => &short.bytes[..short.len],
             Self::Long(bytes) => bytes,
         }
     }
@@ -77,6 +84,19 @@ pub fn fit(status: &mut Status, sink: &Sink) -> Option<Error> {
     (status.bytes > sink.len()).then(|| truncate(status, sink.len()))
 }
 
+#[inline(always)]
+fn keep(unexpected: &mut Unexpected<Arrival>, from: Peer, envelope: Pattern, payload: &[u8]) {
+    let arrival = |kept| Arrival { envelope, body: Body::Whole(from, kept) };
+    if payload.len() > SHORT {
+        return unexpected.push(envelope, arrival(Kept::Long(payload.into())));
+    }
+    // Filled in place: moving it just afterwards would wait for these stores.
+    let blank = || arrival(Kept::Short(Short { len: payload.len(), bytes: [0; SHORT] }));
+    if let Body::Whole(_, Kept::Short(short)) = &mut unexpected.push_with(envelope, blank).body {
+        copy_bytes(payload, &mut short.bytes);
+    }
+}
+
 impl Engine {
     /// The queues that a message is for. `None` if its communicator has been freed.
     #[inline(always)]
@@ -101,17 +121,7 @@ impl Handler for Engine {
         let envelope = Pattern::exact(label.words[1]);
         let Some(matcher) = self.matcher_for(label) else { return Fate::Consumed };
         let Some(request) = matcher.posted.take(envelope) else {
-            let arrival = |kept| Arrival { envelope, body: Body::Whole(from, kept) };
-            if payload.len() > 32 {
-                matcher.unexpected.push(envelope, arrival(Kept::Long(payload.into())));
-            } else if let Some(Arrival { body: Body::Whole(_, Kept::Short(_, bytes)), .. }) =
-                matcher
-                    .unexpected
-                    .push(envelope, arrival(Kept::Short(payload.len() as u8, [0; 32])))
-            {
-                // Filled in place: moving it just after would wait for these stores.
-                copy_bytes(payload, bytes);
-            }
+            keep(&mut matcher.unexpected, from, envelope, payload);
             return Fate::Kept;
         };
         self.requests.fill(request, envelope, payload);

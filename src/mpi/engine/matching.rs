@@ -4,11 +4,12 @@
 //! had to pass over move to a hash index, once, which makes every search take constant time on
 //! average. All indexed entries are older than all listed ones, so order is kept.
 
-use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
+
+use crate::support::fifo::Fifo;
 
 /// Passing over more entries than this indexes them.
 const SHALLOW: usize = 8;
@@ -82,7 +83,7 @@ pub type Unexpected<T> = Queue<T, 4>;
 
 /// Entries in order of arrival. Once indexed, each is on `LISTS` lists.
 pub struct Queue<T, const LISTS: usize> {
-    listed: VecDeque<(Pattern, T)>,
+    listed: Fifo<(Pattern, T)>,
     /// Never empty.
     index: Option<Box<Index<T, LISTS>>>,
     /// An emptied index, kept because a queue that was deep once tends to be deep again.
@@ -98,8 +99,8 @@ impl<T> Posted<T> {
     /// Removes the oldest receive that accepts `message`.
     #[inline(always)]
     pub fn take(&mut self, message: Pattern) -> Option<T> {
-        if self.index.is_none() && self.listed.front()?.0.accepts(message) {
-            return self.listed.pop_front().map(|(_, value)| value);
+        if self.index.is_none() && self.listed.get(0)?.0.accepts(message) {
+            return self.listed.pop().map(|(_, value)| value);
         }
         self.take_deeper(message)
     }
@@ -126,8 +127,8 @@ impl<T> Unexpected<T> {
     /// Removes the oldest message that `pattern` accepts.
     #[inline(always)]
     pub fn take(&mut self, pattern: Pattern) -> Option<T> {
-        if self.index.is_none() && pattern.accepts(self.listed.front()?.0) {
-            return self.listed.pop_front().map(|(_, value)| value);
+        if self.index.is_none() && pattern.accepts(self.listed.get(0)?.0) {
+            return self.listed.pop().map(|(_, value)| value);
         }
         let place = self.locate(pattern)?;
         self.remove(place)
@@ -140,16 +141,16 @@ impl<T> Unexpected<T> {
         pattern: Pattern,
         consume: impl FnOnce(&T) -> Option<R>,
     ) -> Option<R> {
-        let (message, value) = self.listed.front().filter(|_| self.index.is_none())?;
+        let (message, value) = self.listed.get(0).filter(|_| self.index.is_none())?;
         let consumed = if pattern.accepts(*message) { consume(value)? } else { return None };
-        self.listed.pop_front();
+        self.listed.pop();
         Some(consumed)
     }
 
     /// The oldest message that `pattern` accepts.
     pub fn find(&mut self, pattern: Pattern) -> Option<&T> {
         match self.locate(pattern)? {
-            Place::Listed(position) => Some(&self.listed[position].1),
+            Place::Listed(position) => Some(&self.listed.get(position)?.1),
             Place::Indexed(node) => Some(&self.index.as_ref()?.nodes[node].value),
         }
     }
@@ -163,20 +164,35 @@ impl<T> Unexpected<T> {
 
 impl<T, const LISTS: usize> Default for Queue<T, LISTS> {
     fn default() -> Self {
-        Self { listed: VecDeque::new(), index: None, spare: None }
+        Self { listed: Fifo::default(), index: None, spare: None }
     }
 }
 
 impl<T, const LISTS: usize> Queue<T, LISTS> {
     #[inline(always)]
-    pub fn push(&mut self, pattern: Pattern, value: T) -> Option<&mut T> {
-        self.listed.push_back((pattern, value));
-        self.listed.back_mut().map(|(_, value)| value)
+    pub fn push(&mut self, pattern: Pattern, value: T) {
+        self.push_with(
+            pattern,
+            #[inline(always)]
+            || value,
+        );
+    }
+
+    /// Builds the entry in place, and lends it.
+    #[inline(always)]
+    pub fn push_with(&mut self, pattern: Pattern, make: impl FnOnce() -> T) -> &mut T {
+        &mut self
+            .listed
+            .push_with(
+                #[inline(always)]
+                || (pattern, make()),
+            )
+            .1
     }
 
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.listed.is_empty() && self.index.is_none()
+        self.listed.len() == 0 && self.index.is_none()
     }
 
     /// Removes an entry with exactly this pattern that `select` picks.
@@ -199,9 +215,9 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
 
     /// Removes everything, in no particular order.
     pub fn take_all(&mut self) -> impl Iterator<Item = T> + use<T, LISTS> {
-        let Self { listed, index, .. } = std::mem::take(self);
+        let Self { mut listed, index, .. } = std::mem::take(self);
         let indexed = index.into_iter().flat_map(|index| index.nodes).map(|(_, node)| node.value);
-        indexed.chain(listed.into_iter().map(|(_, value)| value))
+        indexed.chain(std::iter::from_fn(move || listed.pop()).map(|(_, value)| value))
     }
 
     /// The indexed match if there is one, or else the first listed one.
@@ -220,7 +236,9 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
         }
         let fresh = || self.spare.take().unwrap_or_else(|| Box::new(Index::with_capacity(passed)));
         let index = self.index.get_or_insert_with(fresh);
-        self.listed.drain(..passed).for_each(|(pattern, value)| index.push(pattern, value));
+        (0..passed)
+            .filter_map(|_| self.listed.pop())
+            .for_each(|(pattern, value)| index.push(pattern, value));
         found.map(|_| Place::Listed(0))
     }
 

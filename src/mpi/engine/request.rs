@@ -49,7 +49,7 @@ pub struct Owned {
 }
 
 // An explicit tag is cheaper to test than one hidden in a field.
-#[repr(u8)]
+#[repr(u64)]
 pub enum Work {
     Done,
     Sending(SendId),
@@ -100,9 +100,22 @@ impl Requests {
 
     #[inline(always)]
     pub fn add(&mut self, work: Work, status: Status, label: u32) -> Key {
+        self.add_with(
+            label,
+            #[inline(always)]
+            || (work, status),
+        )
+    }
+
+    /// Builds the request in place, which spares it a trip through the stack.
+    #[inline(always)]
+    pub fn add_with(&mut self, label: u32, make: impl FnOnce() -> (Work, Status)) -> Key {
         self.table.insert_with(
             #[inline(always)]
-            || Request { work, status, error: None, label, orphan: false, owned: None },
+            || {
+                let (work, status) = make();
+                Request { work, status, error: None, label, orphan: false, owned: None }
+            },
         )
     }
 

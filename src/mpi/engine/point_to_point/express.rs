@@ -70,7 +70,7 @@ pub fn post(
     from: Rank,
     tag: Tag,
 ) -> Option<RequestId> {
-    let sink = sink.as_run()?;
+    sink.contiguous()?;
     let (pattern, context) = (pattern(comm, from, tag)?, comm.context().key());
     comm.runtime().driver.alone(
         #[inline(always)]
@@ -83,8 +83,14 @@ pub fn post(
             {
                 return None;
             }
-            let work = Work::Posted { sink, context, channel, pattern };
-            let request = handler.requests.add(work, Status::EMPTY, queues.label);
+            let request = handler.requests.add_with(
+                queues.label,
+                #[inline(always)]
+                || {
+                    let sink = sink.as_run().unwrap_or(Sink::empty());
+                    (Work::Posted { sink, context, channel, pattern }, Status::EMPTY)
+                },
+            );
             matcher.posted.push(pattern, request);
             Some(request.into())
         },
