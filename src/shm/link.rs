@@ -20,8 +20,6 @@ pub struct Link {
     reader: Reader,
     state: State,
     calm: Calm,
-    /// Frames sent since one was received.
-    burst: u32,
     pub watched: bool,
     pub recently_used: bool,
     /// Regions of this side that the peer may be reading.
@@ -65,7 +63,7 @@ impl Link {
             reader,
             state,
             calm: Calm::new(barriers),
-            burst: 0,
+
             watched: false,
             recently_used: true,
             exposures: 0,
@@ -101,11 +99,6 @@ impl Link {
     #[inline(always)]
     pub fn commit(&mut self, header: &Header) {
         self.writer.commit(header);
-        self.burst = self.burst.wrapping_add(1);
-        // Not in a ping-pong, where it would only take away a line that the reader is about to poll.
-        if self.burst > 2 {
-            self.writer.prefetch();
-        }
         self.notify();
     }
 
@@ -147,7 +140,7 @@ impl Link {
             #[inline(always)]
             |header, payload| events.frame(id, header, payload),
         );
-        (self.recently_used, self.burst) = (true, 0);
+        self.recently_used = true;
         self.notify();
         true
     }
@@ -156,7 +149,7 @@ impl Link {
     #[inline(always)]
     pub fn receive_one<R>(&mut self, take: impl FnOnce(&Header, &[u8]) -> Option<R>) -> Option<R> {
         let (taken, made_room) = self.reader.next(take)?;
-        (self.recently_used, self.burst) = (true, 0);
+        self.recently_used = true;
         if made_room {
             self.notify();
         }

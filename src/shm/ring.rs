@@ -20,9 +20,6 @@ const SHORT_PAYLOAD: usize = 32;
 /// it runs out, the reader has a whole batch still to read.
 const BATCH: u32 = SLOTS.div_ceil(16) as u32;
 
-/// How many slots ahead a burst prefetches. Found with `stream-8`.
-const AHEAD: usize = 6;
-
 /// The shared part. All zeros is an empty ring.
 #[repr(C)]
 pub struct Ring {
@@ -193,15 +190,6 @@ impl Writer {
             prefetch_to_write(ring.data(&(start..start + 1)).cast::<u8>());
             self.cold.start = self.cold.start.wrapping_add(LINE as u32);
         }
-    }
-
-    /// Starts to fetch a slot that a burst of frames will soon reach. The reader has its line, and
-    /// stores that each wait for one cannot overlap.
-    #[inline(always)]
-    pub fn prefetch(&self) {
-        // SAFETY: as in `lend`.
-        let ring = unsafe { self.ring.as_ref() };
-        prefetch_to_write(&ring.slots[(self.next.slot() + AHEAD) % SLOTS]);
     }
 }
 
