@@ -1,5 +1,6 @@
 //! The shared-memory ring alone: its cost on one core, and a round trip between two.
 
+#[allow(dead_code)]
 #[path = "../src/shm/ring.rs"]
 mod ring;
 #[allow(unused_imports)]

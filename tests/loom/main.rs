@@ -7,6 +7,7 @@
 mod attention;
 #[path = "../../src/shm/board.rs"]
 mod board;
+#[allow(dead_code)]
 #[path = "../../src/shm/ring.rs"]
 mod ring;
 mod sync;

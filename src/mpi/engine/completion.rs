@@ -273,7 +273,8 @@ impl Runtime {
         let mut next = 0;
         self.driver.wait(|core| {
             let requests = &mut core.handler.requests;
-            for index in next..count {
+            let first = next;
+            for index in first..count {
                 let id = id_at(index).unwrap_or(RequestId::SENT);
                 if let Some(status) = requests.take_success(id) {
                     report(index, Completion::of(status, None));

@@ -211,7 +211,10 @@ impl Requests {
             Work::Done => {}
             Work::Sending(_) | Work::Posted { .. } | Work::Receiving => {
                 request.orphan = true;
-                if let Some(owned) = owned {
+                if let Some(mut owned) = owned {
+                    if let Some(earlier) = request.owned.take() {
+                        owned._memory = Box::new((owned._memory, earlier));
+                    }
                     let buffered = owned.buffered;
                     request.owned = Some(owned);
                     self.buffered += buffered;

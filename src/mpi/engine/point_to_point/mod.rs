@@ -216,6 +216,11 @@ impl super::Engine {
 fn check_rank(comm: &Communicator, rank: Rank, role: &str) -> Result<u32> {
     #[cold]
     fn bad(rank: Rank, size: u32, role: &str) -> Error {
+        let rank = if rank == Rank::ANY {
+            "the wildcard (in C, MPI_ANY_SOURCE is -1)".to_owned()
+        } else {
+            rank.to_string()
+        };
         let message =
             format_args!("the {role} is {rank}, but the communicator has ranks 0 to {}", size - 1);
         Error::new(ErrorClass::Rank, message)
