@@ -34,6 +34,11 @@ pub trait Bootstrap: Send {
         0
     }
 
+    /// Whether some rank runs on another host. If not, no network port is opened unasked.
+    fn spans_hosts(&self) -> bool {
+        false
+    }
+
     /// Publishes this rank's address (printable ASCII of any length) and waits until every rank has.
     fn exchange(&mut self, address: &str) -> Result<(), Error>;
 

@@ -3,7 +3,7 @@
 use super::Error;
 use crate::Settings;
 use crate::shm::Shm;
-use crate::transport::{self, Bulk, Profile, Transport};
+use crate::transport::{self, Bulk, Profile, Setup, Transport};
 
 /// A running backend. Shared memory is dispatched statically, so that it inlines into a send.
 pub(crate) enum Backend {
@@ -32,22 +32,31 @@ impl Backend {
 
 struct BuiltIn {
     name: &'static str,
-    start: fn(&Settings) -> Result<Backend, transport::Error>,
+    /// Whether to start it when `WEFT_TRANSPORT` names no backend.
+    wanted: fn(&Settings, &Setup) -> bool,
+    start: fn(&Settings, &Setup) -> Result<Backend, transport::Error>,
 }
 
 /// In order of preference.
-const BUILT_IN: &[BuiltIn] =
-    &[BuiltIn { name: "shm", start: |settings| Ok(Backend::Shm(Box::new(Shm::start(settings)?))) }];
+const BUILT_IN: &[BuiltIn] = &[BuiltIn {
+    name: "shm",
+    wanted: |_, _| true,
+    start: |settings, _| Ok(Backend::Shm(Box::new(Shm::start(settings)?))),
+}];
 
 /// Starts the backends that `settings` ask for, best first.
-pub(super) fn start(settings: &Settings, mut added: Vec<Backend>) -> Result<Vec<Backend>, Error> {
+pub(super) fn start(
+    settings: &Settings,
+    setup: &Setup,
+    mut added: Vec<Backend>,
+) -> Result<Vec<Backend>, Error> {
     for backend in &mut added {
         check(&backend.transport().profile())?;
     }
     if settings.transport.is_empty() {
         let mut failure = None;
-        for built_in in BUILT_IN {
-            match (built_in.start)(settings) {
+        for built_in in BUILT_IN.iter().filter(|built_in| (built_in.wanted)(settings, setup)) {
+            match (built_in.start)(settings, setup) {
                 Ok(backend) => added.push(backend),
                 Err(cause) => {
                     failure = failure.or(Some(Error::Backend { name: built_in.name, cause }))
@@ -66,8 +75,9 @@ pub(super) fn start(settings: &Settings, mut added: Vec<Backend>) -> Result<Vec<
         }
         if let Some((_, backend)) = added.iter_mut().find(|(known, _)| known == name) {
             chosen.extend(backend.take());
-        } else if let Some(&BuiltIn { name, start }) = BUILT_IN.iter().find(|b| b.name == name) {
-            chosen.push(start(settings).map_err(|cause| Error::Backend { name, cause })?);
+        } else if let Some(&BuiltIn { name, start, .. }) = BUILT_IN.iter().find(|b| b.name == name)
+        {
+            chosen.push(start(settings, setup).map_err(|cause| Error::Backend { name, cause })?);
         } else {
             let known = added.iter().map(|(name, _)| *name).chain(BUILT_IN.iter().map(|b| b.name));
             let known = known.collect::<Vec<_>>().join(", ");
@@ -108,7 +118,8 @@ pub struct Availability {
 pub fn available_backends(settings: &Settings) -> Vec<Availability> {
     let try_one = |built_in: &BuiltIn| Availability {
         name: built_in.name,
-        profile: (built_in.start)(settings).map(|mut backend| backend.transport().profile()),
+        profile: (built_in.start)(settings, &Setup::default())
+            .map(|mut backend| backend.transport().profile()),
     };
     BUILT_IN.iter().map(try_one).collect()
 }

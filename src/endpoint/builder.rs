@@ -7,7 +7,7 @@ use super::backend::{self, Backend};
 use super::driver::Driver;
 use super::messenger::{Handler, Messenger};
 use super::{Endpoint, Error};
-use crate::transport::{Bulk, Transport};
+use crate::transport::{Bulk, Key, Setup, Transport};
 use crate::{SettingError, Settings};
 
 /// The settings and backends for an endpoint. Mistakes are reported when it is built.
@@ -16,12 +16,18 @@ pub struct Builder {
     settings: Result<Settings, SettingError>,
     added: Vec<Backend>,
     limits: Limits,
+    pub(crate) setup: Setup,
 }
 
 impl Default for Builder {
     /// Starts from the settings in the environment.
     fn default() -> Self {
-        Self { settings: Settings::from_env(), added: Vec::new(), limits: Limits::default() }
+        Self {
+            settings: Settings::from_env(),
+            added: Vec::new(),
+            limits: Limits::default(),
+            setup: Setup::default(),
+        }
     }
 }
 
@@ -60,6 +66,19 @@ impl Builder {
         self
     }
 
+    /// Accepts peers from other hosts at this address. Port 0 takes any free one.
+    pub fn listen(mut self, address: std::net::SocketAddr) -> Self {
+        self.setup.listen = Some(address);
+        self
+    }
+
+    /// Talks only to endpoints that were given the same secret. Make it long and random: whoever
+    /// sees the traffic can test guesses at it.
+    pub fn key(mut self, secret: impl AsRef<[u8]>) -> Self {
+        self.setup.key = Some(Key::from_secret(secret.as_ref()));
+        self
+    }
+
     /// The longest message, in bytes, that [`Endpoint::recv`] allocates memory for. It discards a
     /// longer one and reports [`Error::TooLarge`]. By default only memory sets a limit.
     pub fn max_message(mut self, bytes: usize) -> Self {
@@ -89,14 +108,15 @@ impl Builder {
     pub(crate) fn built_in(name: &str, settings: &Settings) -> Result<Backend, Error> {
         let mut settings = settings.clone();
         settings.transport = vec![name.to_owned()];
-        Ok(backend::start(&settings, Vec::new())?.remove(0))
+        Ok(backend::start(&settings, &Setup::default(), Vec::new())?.remove(0))
     }
 
     /// Starts the backends, with `handler` to take what arrives.
     pub(crate) fn start<H: Handler>(self, handler: H) -> Result<(Driver<H>, Settings), Error> {
         let settings = self.settings?;
-        let backends = backend::start(&settings, self.added)?;
-        let messenger = Messenger::new(backends, &settings)?;
+        let backends = backend::start(&settings, &self.setup, self.added)?;
+        let mut messenger = Messenger::new(backends, &settings)?;
+        messenger.admit(self.setup.key, None);
         Ok((Driver::new(messenger, handler, settings.spin), settings))
     }
 }

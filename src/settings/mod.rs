@@ -54,6 +54,14 @@ settings! {
     shm_eager: u64 = "WEFT_SHM_EAGER", "16K";
     /// Copy large messages straight between processes, where the kernel allows it.
     shm_single_copy: bool = "WEFT_SHM_SINGLE_COPY", "on";
+    /// How long reaching a peer or starting a remote host may take before it counts as failed.
+    connect_timeout: Duration = "WEFT_CONNECT_TIMEOUT", "10s";
+    /// How long a host may stay silent before it counts as lost. A busy rank is not silent.
+    peer_timeout: Duration = "WEFT_PEER_TIMEOUT", "30s";
+    /// Every part of an MPI job must be the same build. Off: one wire version is enough.
+    same_build: bool = "WEFT_SAME_BUILD", "on";
+    /// The command that starts the launcher's helper on another host, split as a shell would.
+    ssh: String = "WEFT_SSH", "ssh";
 }
 
 /// `WEFT_*` variables that Weft's commands and scripts read themselves.

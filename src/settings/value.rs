@@ -87,3 +87,13 @@ impl Value for Vec<String> {
         self.join(",")
     }
 }
+
+impl Value for String {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        Ok(text.to_owned())
+    }
+
+    fn show(&self) -> String {
+        self.clone()
+    }
+}

@@ -6,6 +6,8 @@ pub mod biased_lock;
 pub mod credentials;
 pub mod fifo;
 pub mod membarrier;
+#[allow(unsafe_code)]
+pub mod own_file;
 pub mod random;
 #[allow(unsafe_code)]
 pub mod scheduler;

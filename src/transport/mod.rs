@@ -9,6 +9,10 @@ mod bulk;
 #[allow(unsafe_code)]
 mod faulty;
 mod frame;
+mod key;
+#[doc(hidden)]
+pub mod preamble;
+mod setup;
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
@@ -16,6 +20,8 @@ use std::time::Duration;
 pub use bulk::{Bulk, BulkKey, Read, Region};
 pub use faulty::{Faults, Faulty};
 pub use frame::{Dwords, Header};
+pub(crate) use key::{Key, Proof};
+pub(crate) use setup::{Company, Setup};
 
 /// Ordered, reliable frames to peers, over links that either side may open.
 ///

@@ -204,7 +204,7 @@ impl Handler for Mailbox {
         }
     }
 
-    fn joined(&mut self, peer: Peer) {
+    fn joined(&mut self, peer: Peer, _: u64) {
         self.history.record(Event::Joined(peer));
     }
 

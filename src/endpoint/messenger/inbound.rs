@@ -116,7 +116,7 @@ impl<H: Handler> Inbound<'_, H> {
         }
         match greeting? {
             Greeting::Expected => {}
-            Greeting::Newcomer(peer) => self.handler.joined(peer),
+            Greeting::Newcomer(peer, alias) => self.handler.joined(peer, alias),
             Greeting::Merged(stand_in) => drop(self.roster.peers.remove(stand_in.0)),
         }
         Ok(())
@@ -195,7 +195,7 @@ impl Messenger {
                 state.said_goodbye = true;
                 Some(())
             }
-            Control::Hello { .. } | Control::Offer { .. } => None,
+            Control::Hello(_) | Control::Offer { .. } => None,
         };
         if made_sense.is_none() {
             self.expel(handler, peer, format!("it sent {control:?}, which fits nothing pending"));

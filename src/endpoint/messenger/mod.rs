@@ -65,7 +65,7 @@ pub(crate) trait Handler {
     fn received(&mut self, token: Token, result: Result<(), Error>);
 
     /// A peer that this side did not call has introduced itself.
-    fn joined(&mut self, _peer: Peer) {}
+    fn joined(&mut self, peer: Peer, alias: u64);
 
     /// A peer is gone: [`Error::Left`] if it said goodbye. Its operations have already failed.
     fn left(&mut self, peer: Peer, cause: Error);

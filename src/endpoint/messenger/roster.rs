@@ -6,20 +6,26 @@
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
+use zerocopy::IntoBytes;
 
 use super::links::Route;
 use super::peer::{Peer, PeerState};
-use super::wire::{Control, WIRE_VERSION};
+use super::wire::{Control, Hello};
 use super::{Handler, Messenger};
 use crate::endpoint::{Address, Error};
 use crate::support::table::Table;
-use crate::transport;
+use crate::transport::preamble::WIRE_VERSION;
+use crate::transport::{self, Key, Proof};
 
 /// How long a peer's other link may stay open after one has closed.
 const SECOND_LINK_GRACE: Duration = Duration::from_secs(1);
 
+const WRONG_KEY: &str = "its key differs; give both endpoints the same one";
+
 pub struct Roster {
     pub own_id: u64,
+    key: Option<Key>,
+    alias: u64,
     pub peers: Table<PeerState>,
     by_id: FxHashMap<u64, Peer>,
     /// By backend, then by link id.
@@ -53,7 +59,8 @@ struct Dying {
 /// What a hello made of its link.
 pub enum Greeting {
     Expected,
-    Newcomer(Peer),
+    /// With its alias.
+    Newcomer(Peer, u64),
     /// The link belongs to a known peer. This is the stand-in that it had until now.
     Merged(Peer),
 }
@@ -61,7 +68,15 @@ pub enum Greeting {
 impl Roster {
     pub fn new(own_id: u64) -> Self {
         let (peers, by_id) = (Table::default(), FxHashMap::default());
-        Self { own_id, peers, by_id, links: Vec::new(), dying: Vec::new() }
+        Self {
+            own_id,
+            key: None,
+            alias: u64::MAX,
+            peers,
+            by_id,
+            links: Vec::new(),
+            dying: Vec::new(),
+        }
     }
 
     #[inline]
@@ -95,14 +110,17 @@ impl Roster {
 
     /// Checks the first frame of `peer`'s link. On failure, says what is wrong with it.
     pub fn greet(&mut self, route: Route, peer: Peer, hello: Control) -> Result<Greeting, String> {
-        let Control::Hello { from, to, wire } = hello else {
+        let Control::Hello(hello @ Hello { from, to, wire, alias, proof }) = hello else {
             return Err("it did not open with a greeting".to_owned());
         };
-        if wire != WIRE_VERSION {
+        if wire != u64::from(WIRE_VERSION) {
             return Err(format!(
                 "it speaks wire version {wire} and this build speaks {WIRE_VERSION}; \
                  use the same release of Weft on both sides"
             ));
+        }
+        if self.proof(&hello) != Proof::from_bytes(zerocopy::transmute!(proof)) {
+            return Err(WRONG_KEY.to_owned());
         }
         let called = self.by_id.get(&from).copied().filter(|known| {
             to != 0 && from != self.own_id && self.peers.get(known.0).is_some_and(|s| !s.greeted)
@@ -128,10 +146,15 @@ impl Roster {
                 state.id = Some(from);
                 self.by_id.insert(from, peer);
             }
-            Greeting::Newcomer(peer)
+            Greeting::Newcomer(peer, alias)
         };
         *self.place(route) = Some(link);
         Ok(greeting)
+    }
+
+    fn proof(&self, &Hello { wire, from, to, alias, .. }: &Hello) -> Proof {
+        let prove = |key: &Key| key.prove("hello", &[[wire, from, to, alias].as_bytes()]);
+        self.key.as_ref().map_or(Proof::from_bytes([0; 32]), prove)
     }
 
     pub fn link_closed(&mut self, route: Route, cause: transport::Error) {
@@ -189,11 +212,24 @@ impl Messenger {
         Err(Error::Unreachable(reasons.join("; ")))
     }
 
+    /// Sets the key that peers must hold, and the name that [`Handler::joined`] tells them. Call it
+    /// before the first connection or poll.
+    pub fn admit(&mut self, key: Option<Key>, alias: Option<u64>) {
+        (self.roster.key, self.roster.alias) = (key, alias.unwrap_or(u64::MAX));
+    }
+
+    /// A caller that is refused learns the wire version, and nothing that it could use elsewhere.
     pub(super) fn say_hello(&mut self, peer: Peer, to: Option<u64>) {
         let Some(state) = self.roster.peers.get_mut(peer.0) else { return };
         state.eager_limit = self.backends.profile(state.route).eager_limit as u64;
-        let from = self.roster.own_id;
-        self.control(peer, Control::Hello { from, to: to.unwrap_or(0), wire: WIRE_VERSION });
+        let mut hello =
+            Hello { wire: WIRE_VERSION.into(), from: 0, to: 0, alias: 0, proof: [1; 4] };
+        if state.known {
+            (hello.from, hello.to, hello.alias) =
+                (self.roster.own_id, to.unwrap_or(0), self.roster.alias);
+            hello.proof = zerocopy::transmute!(*self.roster.proof(&hello).as_bytes());
+        }
+        self.control(peer, Control::Hello(hello));
     }
 
     /// The peers that the handler has heard of and that have not left.

@@ -8,8 +8,6 @@ use zerocopy::IntoBytes;
 use super::Label;
 use crate::transport::{BulkKey, Header};
 
-/// Changes whenever two builds would misunderstand each other.
-pub const WIRE_VERSION: u64 = 1;
 /// The longest message that travels inside its offer.
 pub const INLINE: usize = 32;
 
@@ -34,12 +32,7 @@ const MAX_WORDS: usize = 9;
 /// A frame that needs no credit. `send` and `receive` are ids chosen by the side that does each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
-    /// The first frame on a link. `to` is zero if the sender does not know whom it called.
-    Hello {
-        from: u64,
-        to: u64,
-        wire: u64,
-    },
+    Hello(Hello),
     /// A message that waits at its sender until it is matched.
     Offer {
         label: Label,
@@ -86,6 +79,19 @@ pub enum Control {
     Goodbye,
 }
 
+/// The first frame on a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hello {
+    pub wire: u64,
+    pub from: u64,
+    /// Zero if the sender does not know whom it called.
+    pub to: u64,
+    /// What the sender's handler calls itself, such as a rank.
+    pub alias: u64,
+    /// A keyed hash of the fields above, or zeros from an endpoint with no key.
+    pub proof: [u64; 4],
+}
+
 /// What an offer brings of its message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opening {
@@ -123,7 +129,9 @@ impl Encoded {
 impl Control {
     pub fn encode(&self) -> Encoded {
         match *self {
-            Self::Hello { from, to, wire } => Encoded::new(HELLO, 0, [wire, from, to]),
+            Self::Hello(Hello { wire, from, to, alias, proof: [w, x, y, z] }) => {
+                Encoded::new(HELLO, 0, [wire, from, to, alias, w, x, y, z])
+            }
             Self::Offer { label: Label { channel, words: [a, b] }, send, len, opening } => {
                 match opening {
                     Opening::Nothing => Encoded::new(OFFER, channel, [a, b, send, len]),
@@ -161,7 +169,7 @@ impl Control {
         let label = Label { channel: header.channel, words: header.words };
         let offer = |opening| Self::Offer { label, send: c, len: d, opening };
         Some(match header.kind {
-            HELLO => Self::Hello { wire: a, from: b, to: c },
+            HELLO => Self::Hello(Hello { wire: a, from: b, to: c, alias: d, proof: [e, f, g, h] }),
             OFFER if e == 0 => offer(Opening::Nothing),
             OFFER if e <= d => offer(Opening::Exposed { len: e, key: BulkKey([f, g, h, i]) }),
             OFFER_INLINE if d <= INLINE as u64 => offer(Opening::Inline([e, f, g, h])),

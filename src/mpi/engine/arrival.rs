@@ -6,6 +6,7 @@ use super::matching::{Pattern, Unexpected};
 use crate::datatype::{Sink, copy_bytes};
 use crate::endpoint::messenger::{Fate, Handler, Label, Messenger, Offer, Token};
 use crate::endpoint::{self, Peer};
+use crate::mpi::group::Process;
 use crate::mpi::{Error, ErrorClass, Status};
 use crate::support::table::Key;
 
@@ -154,6 +155,13 @@ impl Handler for Engine {
 
     fn received(&mut self, token: Token, result: Result<(), endpoint::Error>) {
         self.ended(token, result);
+    }
+
+    /// A rank's alias is its rank, so a reply needs no lookup, and its loss can be named.
+    fn joined(&mut self, peer: Peer, alias: u64) {
+        if alias < self.size.into() && self.peer(Process(alias as u32)).is_none() {
+            self.set_peer(Process(alias as u32), peer);
+        }
     }
 
     fn left(&mut self, _: Peer, cause: endpoint::Error) {

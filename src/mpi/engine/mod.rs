@@ -3,6 +3,7 @@
 mod arrival;
 pub mod completion;
 pub mod context;
+mod joining;
 mod matching;
 pub mod point_to_point;
 pub mod request;
@@ -28,9 +29,10 @@ pub(crate) struct Engine {
     requests: Requests,
     /// Messages taken by a matched probe, with the label of their communicator.
     probed: Table<(Arrival, u32)>,
-    /// By process, for those that have been sent to.
+    /// By process, for those that this rank has a link to.
     peers: Vec<Option<Peer>>,
     own_rank: u32,
+    size: u32,
     /// Set when a rank is lost or the library is finalized. No receive waits after that.
     failure: Option<Error>,
 }
@@ -39,6 +41,11 @@ impl Engine {
     #[inline]
     fn peer(&self, process: Process) -> Option<Peer> {
         *self.peers.get(process.0 as usize)?
+    }
+
+    fn set_peer(&mut self, Process(index): Process, peer: Peer) {
+        self.peers.resize(self.peers.len().max(index as usize + 1), None);
+        self.peers[index as usize] = Some(peer);
     }
 
     /// Puts an endpoint's error in terms of ranks.
@@ -54,7 +61,7 @@ impl Engine {
         };
         let who = match self.peers.iter().position(|&known| known == Some(peer)) {
             Some(rank) => format!("rank {rank}"),
-            None => "a rank that was sending to it".to_owned(),
+            None => "a peer".to_owned(),
         };
         Error::new(
             ErrorClass::ProcAborted,

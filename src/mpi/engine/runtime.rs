@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::completion::cancel;
 use super::context::Context;
 use super::request::Work;
-use super::{Core, Engine};
+use super::{Core, Engine, joining};
 use crate::Settings;
 use crate::boot::Bootstrap;
 use crate::endpoint::driver::Driver;
@@ -13,6 +13,7 @@ use crate::endpoint::{Address, Builder};
 use crate::mpi::communicator::ContextIds;
 use crate::mpi::group::{Group, Process};
 use crate::mpi::{Communicator, Error, ErrorClass, Result};
+use crate::transport::{Company, Scan};
 
 /// What all of a rank's communicators and requests share. Any thread may use it.
 pub struct Runtime {
@@ -44,7 +45,7 @@ pub unsafe fn runtime(comm: &Communicator) -> &Arc<Runtime> {
 
 impl Runtime {
     /// Starts an endpoint and joins the job. Every rank must call it.
-    pub fn join(endpoint: Builder, mut bootstrap: Box<dyn Bootstrap>) -> Result<Started> {
+    pub fn join(mut endpoint: Builder, mut bootstrap: Box<dyn Bootstrap>) -> Result<Started> {
         let (rank, size) = (bootstrap.rank(), bootstrap.size());
         if rank >= size || size > i32::MAX as u32 {
             return Err(Error::new(
@@ -57,8 +58,13 @@ impl Runtime {
                 .iter()
                 .for_each(|unknown| eprintln!("weft: warning: {unknown}"));
         }
-        let (driver, settings) = endpoint.start(Engine { own_rank: rank, ..Engine::default() })?;
-        bootstrap.exchange(&driver.with(|core| core.messenger.address()).to_string())?;
+        endpoint.setup.company =
+            if bootstrap.spans_hosts() { Company::ManyHosts } else { Company::OneHost };
+        let (driver, settings) =
+            endpoint.start(Engine { own_rank: rank, size, ..Engine::default() })?;
+        let address = driver.with(|core| core.messenger.address());
+        let key = joining::exchange(bootstrap.as_mut(), &address, &settings)?;
+        driver.with(|core| core.messenger.admit(Some(key), Some(rank.into())));
         let app_number = bootstrap.app_number();
         let runtime =
             Arc::new(Self { driver, bootstrap: Mutex::new(bootstrap), settings, rank, app_number });
@@ -96,17 +102,17 @@ impl Runtime {
         let address: Address = if process.0 == self.rank {
             own_address
         } else {
-            self.bootstrap().address_of(process.0)?.parse()?
+            joining::address_of(self.bootstrap().as_mut(), process.0)?
         };
         self.driver.with(|core| {
+            // Another thread may have shut the library down meanwhile.
+            core.handler.failure.clone().map_or(Ok(()), Err)?;
             let peer = core.messenger.connect(&address).map_err(|error| {
                 let message =
                     format_args!("rank {} cannot send to rank {}: {error}", self.rank, process.0);
                 Error::new(ErrorClass::ProcAborted, message)
             })?;
-            let (peers, index) = (&mut core.handler.peers, process.0 as usize);
-            peers.resize(peers.len().max(index + 1), None);
-            peers[index] = Some(peer);
+            core.handler.set_peer(process, peer);
             Ok(())
         })
     }
@@ -124,8 +130,11 @@ impl Runtime {
     /// `MPI_Finalize`. Afterwards no buffer is in use, and every call that needs a peer fails.
     pub fn finalize(&self, world: &Communicator) -> Result<()> {
         let result = self.settle(world);
-        let peers = self.driver.with(|core| core.messenger.peers());
-        self.driver.with(|core| peers.iter().for_each(|&peer| core.messenger.say_goodbye(peer)));
+        self.driver.with(|core| {
+            // A rank that has only just called must be heard, and told goodbye, too.
+            core.messenger.progress(&mut core.handler, Scan::All);
+            core.messenger.peers().into_iter().for_each(|peer| core.messenger.say_goodbye(peer));
+        });
         if result.is_ok() {
             self.flush();
         }
