@@ -2,6 +2,7 @@
 //!
 //! Each request waits for its reply, because Slurm takes whatever one `read` returns for one request.
 
+use std::env;
 use std::io::{self, BufRead, BufReader, Read};
 use std::mem::ManuallyDrop;
 use std::os::unix::net::UnixStream;
@@ -10,7 +11,7 @@ use rustix::io::retry_on_intr;
 use rustix::net::{SendFlags, send};
 
 use super::wire::{self, Message};
-use super::{Bootstrap, Error};
+use super::{Bootstrap, Error, mapping};
 
 /// Slurm reads at most 1024 bytes of a request, the store's name and the key included.
 const PIECE: usize = 1024 - wire::MAX_STORE_NAME - wire::MAX_KEY - 64;
@@ -25,6 +26,7 @@ pub(super) struct Client {
     rank: u32,
     size: u32,
     app_number: u32,
+    spans_hosts: bool,
     store: String,
     /// Part of each key, as PMI does not let a key be written twice.
     exchanges: u32,
@@ -38,6 +40,7 @@ impl Client {
             rank,
             size,
             app_number: 0,
+            spans_hosts: false,
             store: String::new(),
             exchanges: 0,
             finalized: false,
@@ -48,7 +51,22 @@ impl Client {
         // Slurm answers -1.
         let reply = client.ask(&Message::new("get_appnum"), "appnum")?;
         client.app_number = reply.number("appnum").unwrap_or(0);
+        client.spans_hosts = size > 1 && !client.is_known_to_be_one_host()?;
         Ok(client)
+    }
+
+    fn is_known_to_be_one_host(&mut self) -> Result<bool, Error> {
+        // Slurm sets no such variable, and passes on that of an outer launcher.
+        let neighbours = env::var("MPI_LOCALNRANKS").ok().and_then(|text| text.parse().ok());
+        if let (Some::<u32>(neighbours), None) = (neighbours, env::var_os("PMI_JOBID")) {
+            return Ok(neighbours == self.size);
+        }
+        let get = Message::new("get").with("kvsname", &self.store);
+        match self.ask_for(&get.with("key", "PMI_process_mapping"), "get_result", "value") {
+            Ok(text) => Ok(mapping::is_one_host(&text, self.size) == Some(true)),
+            Err(Error::Refused { .. }) => Ok(false),
+            Err(error) => Err(error),
+        }
     }
 
     fn about_piece(&self, command: &str, rank: u32, piece: usize) -> Message {
@@ -109,6 +127,10 @@ impl Bootstrap for Client {
 
     fn app_number(&self) -> u32 {
         self.app_number
+    }
+
+    fn spans_hosts(&self) -> bool {
+        self.spans_hosts
     }
 
     fn exchange(&mut self, address: &str) -> Result<(), Error> {

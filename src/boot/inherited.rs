@@ -13,6 +13,7 @@ use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::process::{PTracer, Pid, getpid, getppid, set_ptracer};
 
 use super::{Error, wire};
+use crate::support::credentials::peer_credentials;
 
 pub(super) struct Link {
     pub socket: UnixStream,
@@ -84,17 +85,7 @@ fn is_from_launcher(descriptor: BorrowedFd<'_>) -> bool {
 
 /// The process that made the socket pair, unless it is outside this PID namespace.
 fn creator(socket: BorrowedFd<'_>) -> Option<Pid> {
-    // rustix's wrapper cannot represent the 0 that stands for a process outside.
-    let (pid, uid, gid) = (0, 0, 0);
-    let mut peer = libc::ucred { pid, uid, gid };
-    let mut length = size_of::<libc::ucred>() as libc::socklen_t;
-    // SAFETY: `peer` is writable for `length` bytes. On failure it stays as it is.
-    unsafe {
-        let (level, name) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
-        let value = (&raw mut peer).cast();
-        libc::getsockopt(socket.as_raw_fd(), level, name, value, &mut length);
-    }
-    Pid::from_raw(peer.pid.max(0))
+    Pid::from_raw(peer_credentials(socket).ok()?.pid.max(0))
 }
 
 /// Whether an ancestor has joined the job on this descriptor. If none has, this process was meant

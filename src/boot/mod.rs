@@ -17,6 +17,7 @@
 mod client;
 #[allow(unsafe_code)]
 mod inherited;
+mod mapping;
 mod threads;
 #[doc(hidden)]
 pub mod wire;
@@ -109,4 +110,10 @@ pub fn from_environment() -> Result<Box<dyn Bootstrap>, Error> {
 /// A job whose ranks are threads of this process, in order of rank: for tests and examples.
 pub fn in_process(size: u32) -> Vec<Box<dyn Bootstrap>> {
     threads::job(size)
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }
