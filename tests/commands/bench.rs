@@ -1,10 +1,7 @@
 //! `weft bench`. These tests check what is reported, never how fast it was.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
-use std::os::fd::FromRawFd;
 use std::process::Command;
-use std::ptr::{null, null_mut};
 
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use serde_json::{Value, json};
@@ -116,14 +113,7 @@ fn mistakes_are_refused_in_one_line_before_any_measuring() {
 
 #[test]
 fn data_that_does_not_arrive_fails_the_run() {
-    const COPY_NOTHING: &str = "
-        long process_vm_readv(int pid, const long *iovec) { return iovec[1]; }
-        long process_vm_writev(int pid, const long *iovec) { return iovec[1]; }";
-    let scratch = tempfile::tempdir().unwrap();
-    fs::write(scratch.path().join("lossy.c"), COPY_NOTHING).unwrap();
-    let arguments = ["-shared", "-fPIC", "-o", "lossy.so", "lossy.c"];
-    assert!(Command::new("cc").args(arguments).current_dir(&scratch).status().unwrap().success());
-
+    let scratch = copy_nothing();
     let mut command = bench(&["--sizes", "8,1M", "--json"]);
     let outcome = run(command.env("LD_PRELOAD", scratch.path().join("lossy.so")));
     assert_eq!((outcome.status, &*outcome.stdout), (Some(1), ""), "{outcome:?}");
@@ -164,18 +154,6 @@ fn output_that_is_closed_is_no_failure_but_output_that_is_lost_is() {
 
 #[test]
 fn a_terminal_gets_a_progress_bar_and_the_json_does_not() {
-    let (mut user, mut program) = (0, 0);
-    // SAFETY: the two pointers are writable, the rest may be null, and the descriptors are new.
-    let (user, mut program) = unsafe {
-        assert_eq!(libc::openpty(&mut user, &mut program, null_mut(), null(), null()), 0);
-        (File::from_raw_fd(user), File::from_raw_fd(program))
-    };
-    let mut command = weft(&QUICK);
-    run(command.arg("--json").env("TERM", "xterm").stderr(program.try_clone().unwrap())).json();
-    // Marks the end, so that the read returns whatever was shown.
-    program.write_all(b"\0").unwrap();
-    let mut shown = Vec::new();
-    BufReader::new(user).read_until(0, &mut shown).unwrap();
-    let shown = String::from_utf8_lossy(&shown);
+    let shown = on_a_terminal(weft(&QUICK).arg("--json"));
     assert!(shown.contains("8, both ways"), "{shown}");
 }

@@ -1,6 +1,10 @@
 //! Runs the binary, with a time limit.
 
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::os::fd::FromRawFd;
 use std::process::{Command, Stdio};
+use std::ptr::{null, null_mut};
 
 pub const WEFT: &str = env!("CARGO_BIN_EXE_weft");
 
@@ -34,6 +38,37 @@ pub fn run(command: &mut Command) -> Outcome {
 /// Standard output for a command whose reader has gone.
 pub fn closed_pipe() -> Stdio {
     std::io::pipe().unwrap().1.into()
+}
+
+/// A directory with `lossy.so`, which makes single-copy transfers deliver nothing.
+pub fn copy_nothing() -> tempfile::TempDir {
+    const COPY_NOTHING: &str = "
+        long process_vm_readv(int pid, const long *iovec) { return iovec[1]; }
+        long process_vm_writev(int pid, const long *iovec) { return iovec[1]; }";
+    let scratch = tempfile::tempdir().unwrap();
+    fs::write(scratch.path().join("lossy.c"), COPY_NOTHING).unwrap();
+    let arguments = ["-shared", "-fPIC", "-o", "lossy.so", "lossy.c"];
+    assert!(Command::new("cc").args(arguments).current_dir(&scratch).status().unwrap().success());
+    scratch
+}
+
+/// What a command that prints JSON shows on standard error, when that is a terminal.
+pub fn on_a_terminal(command: &mut Command) -> String {
+    let (mut user, mut program) = (0, 0);
+    // SAFETY: the two pointers are writable, the rest may be null, and the descriptors are new.
+    let (user, mut program) = unsafe {
+        assert_eq!(libc::openpty(&mut user, &mut program, null_mut(), null(), null()), 0);
+        (File::from_raw_fd(user), File::from_raw_fd(program))
+    };
+    let reader = std::thread::spawn(move || {
+        let mut shown = Vec::new();
+        BufReader::new(user).read_until(0, &mut shown).unwrap();
+        String::from_utf8_lossy(&shown).into_owned()
+    });
+    run(command.env("TERM", "xterm").stderr(program.try_clone().unwrap())).json();
+    // Marks the end, so that the read returns whatever was shown.
+    program.write_all(b"\0").unwrap();
+    reader.join().unwrap()
 }
 
 impl Outcome {

@@ -3,3 +3,4 @@
 mod bench;
 mod harness;
 mod info;
+mod pairs;

@@ -18,7 +18,9 @@ const PAGE: u64 = 4096;
 pub struct Buffers {
     memory: MmapMut,
     size: u64,
-    leads: bool,
+    pub leads: bool,
+    /// Lowers the number of messages in a window.
+    pub max_window: u64,
 }
 
 /// The messages of one benchmark, as one rank sees them.
@@ -47,13 +49,14 @@ impl Buffers {
         let memory = MmapMut::map_anon(usize::try_from(footprint(size))?).with_context(|| {
             format!("cannot allocate memory for messages of size {}", output::size(size))
         })?;
-        Ok(Self { memory, size, leads })
+        Ok(Self { memory, size, leads, max_window: MAX_WINDOW })
     }
 
     /// Lays out the messages of a benchmark, and fills those to be sent.
     pub fn prepare(&mut self, benchmark: Benchmark) -> Messages<'_> {
-        let Self { size, leads, .. } = *self;
-        let window = if benchmark == Benchmark::Latency { 1 } else { window(size) as usize };
+        let Self { size, leads, max_window, .. } = *self;
+        let limit = if benchmark == Benchmark::Latency { 1 } else { max_window };
+        let window = window(size).min(limit) as usize;
         let half = self.memory.len() / 2;
         let len = match benchmark {
             Benchmark::BidirectionalBandwidth => half.min(size as usize),

@@ -53,8 +53,8 @@ pub fn lead(
         Benchmark::Bandwidth => Some(flow(1)),
         Benchmark::BidirectionalBandwidth => Some(flow(2)),
     };
-    let (ranks, backend, size_bytes) = (link.ranks().into(), link.backend()?, messages.size);
-    Ok(Row { benchmark, ranks, backend, size_bytes, samples: count, time, flow })
+    let (ranks, backend, size_bytes) = (link.ranks().into(), link.backend()?.into(), messages.size);
+    Ok(Row { benchmark, load: None, ranks, backend, size_bytes, samples: count, time, flow })
 }
 
 pub fn follow(link: &Link, buffers: &mut Buffers, benchmark: Benchmark) -> Result<()> {
@@ -64,6 +64,30 @@ pub fn follow(link: &Link, buffers: &mut Buffers, benchmark: Benchmark) -> Resul
     answer(link, &mut messages)?;
     messages.verify()?;
     link.meet()
+}
+
+/// Shortens the window until a step fits in a batch, so that a slow link does not take long. Both
+/// ranks call it.
+pub fn fit_window(link: &Link, buffers: &mut Buffers, time: Duration) -> Result<()> {
+    let (leads, batch) = (buffers.leads, time / BATCHES);
+    buffers.max_window = 1;
+    let mut messages = buffers.prepare(Benchmark::Bandwidth);
+    if !leads {
+        answer(link, &mut messages)?;
+        buffers.max_window = link.hear()?;
+        return Ok(());
+    }
+    link.meet()?;
+    // The first messages on a new connection are slow.
+    let (start, mut best) = (Instant::now(), Duration::MAX);
+    for _ in (0..MIN_STEPS).take_while(|&tried| tried == 0 || start.elapsed() < time) {
+        link.tell(&Some(1))?;
+        let began = Instant::now();
+        best = best.min(lead_step(link, &mut messages)? - began);
+    }
+    link.tell(&None::<usize>)?;
+    buffers.max_window = (batch.div_duration_f64(best) as u64).max(1);
+    link.tell(&buffers.max_window)
 }
 
 /// How many steps make a batch. It is revised after each, so a change of speed costs little time.

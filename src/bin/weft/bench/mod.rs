@@ -1,13 +1,15 @@
 //! `weft bench`: latency, bandwidth and message rate between two ranks.
 //!
 //! Started alone, it checks what it can and launches two ranks of itself. Rank 0 leads: it picks
-//! the sizes, keeps the time and prints. The last rank follows.
+//! the sizes, keeps the time and prints. The last rank follows. [`pairs`] measures every
+//! pair of hosts with the same loops.
 
 mod buffers;
 mod link;
 mod measure;
 mod memory;
 mod options;
+mod pairs;
 mod pattern;
 mod plot;
 mod progress;
@@ -35,11 +37,12 @@ use site::{Contention, Site};
 const LAUNCHER_VARIABLES: [&str; 4] = ["PMI_FD", "PMI_PORT", "PMI_RANK", "PMIX_RANK"];
 /// A rank that loses this much of its time to other processes is worth a warning.
 const BUSY_PERCENT: u32 = 10;
+const DEBUG_BUILD: &str = "this is a debug build, and far slower; build with --release";
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let settings = options.settings()?;
     if LAUNCHER_VARIABLES.iter().any(|name| env::var_os(name).is_some()) {
-        run_as_rank(options, &settings).map(|()| ExitCode::SUCCESS)
+        run_as_rank(options, &settings)
     } else {
         launch(options, &settings)
     }
@@ -50,6 +53,9 @@ fn launch(options: &Options, settings: &Settings) -> Result<ExitCode> {
     if !settings.transport.is_empty() {
         info::check_choice(settings, &available_backends(settings))?;
     }
+    if options.fabric.pairs {
+        return pairs::refuse_alone(options);
+    }
     let here = Site::here(0);
     plan(options, &here, &here)?;
 
@@ -58,11 +64,13 @@ fn launch(options: &Options, settings: &Settings) -> Result<ExitCode> {
     Ok(run::launch(&run::Job::new(2, program, env::args_os().skip(1).collect())))
 }
 
-fn run_as_rank(options: &Options, settings: &Settings) -> Result<()> {
+fn run_as_rank(options: &Options, settings: &Settings) -> Result<ExitCode> {
     let mpi = Mpi::builder().endpoint(Builder::default().settings(settings.clone())).init()?;
     let world = mpi.world();
     let last = world.size() - 1;
+    let mut status = ExitCode::SUCCESS;
     let outcome = match world.rank() {
+        _ if options.fabric.pairs => pairs::run(&world, options, settings).map(|own| status = own),
         0 if last == 0 => Ok(()),
         0 => lead(&Link::new(&world, last), options, settings),
         rank if rank == last => follow(&Link::new(&world, 0)),
@@ -75,11 +83,11 @@ fn run_as_rank(options: &Options, settings: &Settings) -> Result<()> {
     }
     mpi.finalize()?;
     ensure!(
-        last > 0,
+        last > 0 || options.fabric.pairs,
         "bench needs two ranks, and sees one; run it with no launcher, or with -n 2 under \
          one that speaks PMI-1"
     );
-    Ok(())
+    Ok(status)
 }
 
 /// The sizes to measure, and what the reader should know about the results.
@@ -93,7 +101,7 @@ fn plan(options: &Options, own: &Site, peer: &Site) -> Result<Plan> {
     options.plot.as_deref().map(plot::check_writable).transpose()?;
     let mut plan = Plan { sizes: Vec::new(), warnings: Vec::new() };
     for size in options.sizes() {
-        let room = own.check_room(size, peer).and_then(|()| peer.check_room(size, own));
+        let room = [own, peer].iter().try_for_each(|site| site.check_room(size, [own, peer]));
         // Mapping touches no memory, and finds limits such as `ulimit -v`.
         match room.and_then(|()| Buffers::new(size, true)) {
             Ok(_) => plan.sizes.push(size),
@@ -105,7 +113,7 @@ fn plan(options: &Options, own: &Site, peer: &Site) -> Result<Plan> {
         }
     }
     if cfg!(debug_assertions) {
-        plan.warnings.push("this is a debug build, and far slower; build with --release".into());
+        plan.warnings.push(DEBUG_BUILD.into());
     }
     if own.may_share_a_core_with(peer) {
         let warning = "the two ranks can share a core, which slows them; bind each to its own";
@@ -137,7 +145,7 @@ fn lead(link: &Link, options: &Options, settings: &Settings) -> Result<()> {
         let first = report.results.len();
         for benchmark in Benchmark::ALL {
             progress.begin(size, benchmark);
-            report.results.push(measure::lead(link, &mut buffers, benchmark, options.time)?);
+            report.results.push(measure::lead(link, &mut buffers, benchmark, options.time())?);
         }
         wanted = show(&mut progress, table::line(size, &report.results[first..]))?;
     }

@@ -15,21 +15,23 @@ const MAX_SECONDS: f64 = 3600.0;
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
 #[command(after_help = "Alone, it starts two ranks on this host. Under a launcher, as in \
-                        `weft run -n 2 weft bench`, it measures the first rank against the last.")]
+                        `weft run -n 2 weft bench`, it measures the first rank against the last, \
+                        or with --pairs every host against every other.")]
 pub struct Options {
     /// The backend to measure, as in WEFT_TRANSPORT [default: the best that connects the ranks]
     #[arg(long, value_name = "NAME")]
     transport: Option<String>,
 
-    /// Message sizes in bytes, such as 8,1M,5G, with units in powers of 1024 [default: 1 to 64M]
+    /// Message sizes in bytes, such as 8,1M,5G, with units in powers of 1024 [default: 1 to 64M, or
+    /// 8,1M with --pairs]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_size)]
     #[arg(allow_negative_numbers = true)]
     sizes: Vec<u64>,
 
-    /// How long each of a size's three measurements lasts
-    #[arg(long, value_name = "SECONDS", default_value = "0.2", value_parser = parse_seconds)]
+    /// How long each of a size's three measurements lasts [default: 0.2, or 0.05 with --pairs]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     #[arg(allow_negative_numbers = true)]
-    pub time: Duration,
+    time: Option<Duration>,
 
     /// Print the results as JSON
     #[arg(long)]
@@ -38,6 +40,9 @@ pub struct Options {
     /// Also draw the results in an SVG file
     #[arg(long, value_name = "FILE")]
     pub plot: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub fabric: super::pairs::Options,
 }
 
 impl Options {
@@ -47,7 +52,15 @@ impl Options {
         if let Some(transport) = &self.transport {
             settings.set("WEFT_TRANSPORT", transport)?;
         }
+        if self.fabric.pairs {
+            // Ranks that wait for their turn must fall asleep.
+            settings.spin = settings.spin.min(Settings::default().spin);
+        }
         Ok(settings)
+    }
+
+    pub fn time(&self) -> Duration {
+        self.time.unwrap_or(Duration::from_millis(if self.fabric.pairs { 50 } else { 200 }))
     }
 
     /// Ascending, and each once.

@@ -12,7 +12,7 @@ use plotters::prelude::*;
 use super::report::{Benchmark, Report, Row};
 use crate::output;
 
-const FONT: &str = "sans-serif";
+pub const FONT: &str = "sans-serif";
 const COLOURS: [RGBColor; 3] =
     [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(150, 150, 150)];
 const MAX_SIZE_LABELS: usize = 8;
@@ -31,7 +31,11 @@ pub fn check_writable(path: &Path) -> Result<()> {
 }
 
 pub fn save(report: &Report, path: &Path) -> Result<()> {
-    fs::write(path, draw(report)?).with_context(|| cannot_write(path))
+    write(path, &draw(report)?)
+}
+
+pub fn write(path: &Path, svg: &str) -> Result<()> {
+    fs::write(path, svg).with_context(|| cannot_write(path))
 }
 
 fn cannot_write(path: &Path) -> String {
@@ -64,7 +68,7 @@ fn draw(report: &Report) -> Result<String> {
         let page = SVGBackend::with_string(&mut svg, (1380, 540)).into_drawing_area();
         page.fill(&WHITE)?;
         let (top, bottom) = page.split_vertically(90);
-        let backend = report.results.first().map_or("", |row| row.backend);
+        let backend = report.results.first().map_or("", |row| &row.backend);
         let build = if report.debug_build { " (debug build)" } else { "" };
         let title = format!("Weft {}{build}, backend {backend}", report.weft_version);
         top.draw(&Text::new(title, (20, 14), (FONT, 26)))?;

@@ -20,16 +20,33 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(sizes: usize) -> Result<Self> {
-        let style = ProgressStyle::with_template("[{bar:30}] {pos}/{len} {msg}")?;
-        let bar = ProgressBar::new((sizes * Benchmark::ALL.len()) as u64)
+        Self::styled("[{bar:30}] {pos}/{len} {msg}", sizes * Benchmark::ALL.len())
+    }
+
+    /// For steps of about equal length, of which there are none until [`extend`](Self::extend).
+    pub fn with_estimate() -> Result<Self> {
+        Self::styled("[{bar:30}] {pos}/{len}, {eta} left: {wide_msg}", 0)
+    }
+
+    fn styled(template: &str, steps: usize) -> Result<Self> {
+        let style = ProgressStyle::with_template(template)?;
+        let bar = ProgressBar::new(steps as u64)
             .with_style(style.progress_chars("=> "))
             .with_finish(ProgressFinish::AndClear);
         Ok(Self { bar, begun: 0, on_new_line: true })
     }
 
     pub fn begin(&mut self, size: u64, benchmark: Benchmark) {
+        self.step(format!("{}, {}", output::size(size), benchmark.label()));
+    }
+
+    pub fn extend(&self, steps: usize) {
+        self.bar.inc_length(steps as u64);
+    }
+
+    pub fn step(&mut self, what: String) {
         self.bar.set_position(self.begun);
-        self.bar.set_message(format!("{}, {}", output::size(size), benchmark.label()));
+        self.bar.set_message(what);
         self.begun += 1;
         if std::mem::take(&mut self.on_new_line) && !self.bar.is_hidden() {
             std::thread::sleep(TIME_TO_APPEAR);

@@ -5,11 +5,13 @@
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use weft::Settings;
 
+pub const FORMAT: &str = "weft-bench";
 /// Rises only if a field is removed or changes its meaning.
-const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 1;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -29,7 +31,7 @@ impl Report {
     /// A report with no results yet.
     pub fn new(settings: &Settings, ranks: Vec<Placement>, clock_read_ns: f64) -> Self {
         Self {
-            format: "weft-bench",
+            format: FORMAT,
             format_version: FORMAT_VERSION,
             weft_version: env!("CARGO_PKG_VERSION"),
             debug_build: cfg!(debug_assertions),
@@ -52,7 +54,7 @@ pub struct Placement {
     pub cpus: Vec<usize>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Benchmark {
     Latency,
@@ -72,12 +74,33 @@ impl Benchmark {
     }
 }
 
+/// What else the fabric carried while a pair of hosts was measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Load {
+    Alone,
+    Loaded,
+}
+
+impl Load {
+    pub const ALL: [Self; 2] = [Self::Alone, Self::Loaded];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Alone => "alone",
+            Self::Loaded => "loaded",
+        }
+    }
+}
+
 /// One benchmark at one size.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Row {
     pub benchmark: Benchmark,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load: Option<Load>,
     pub ranks: Vec<u32>,
-    pub backend: &'static str,
+    pub backend: String,
     pub size_bytes: u64,
     pub samples: usize,
     /// Half a round trip for latency, and otherwise one window.
@@ -88,7 +111,7 @@ pub struct Row {
 }
 
 /// What a window holds, and the rate sustained over all windows.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Flow {
     pub message_bytes: u64,
     pub window_messages: usize,
@@ -96,7 +119,7 @@ pub struct Flow {
     pub messages_per_second: f64,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub min_ns: f64,
     pub median_ns: f64,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -17,6 +18,8 @@ pub struct Site {
     pub placement: Placement,
     /// Tells machines apart, which host names do not in containers.
     boot_id: String,
+    /// Ranks in different network namespaces reach each other as hosts do.
+    network: u64,
     /// Each core that the rank may run on, named by its hardware threads.
     cores: BTreeSet<String>,
     room: Room,
@@ -33,20 +36,26 @@ impl Site {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         Self {
             boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or(host.clone()),
+            network: fs::metadata("/proc/self/ns/net").map_or(0, |namespace| namespace.ino()),
             cores: cpus.iter().map(core).collect(),
             room: Room::here(),
             placement: Placement { rank, host, cpu_model: cpu_model(), cpus },
         }
     }
 
+    /// The same for the ranks of one host. Machines cloned while running differ only in name.
+    pub fn host_identity(&self) -> (String, String, u64) {
+        (self.placement.host.clone(), self.boot_id.clone(), self.network)
+    }
+
     pub fn may_share_a_core_with(&self, other: &Self) -> bool {
         self.boot_id == other.boot_id && !self.cores.is_disjoint(&other.cores)
     }
 
-    /// Fails unless this rank has memory for messages of `size`, beside `other`'s.
-    pub fn check_room(&self, size: u64, other: &Self) -> Result<()> {
-        let ranks = if self.boot_id == other.boot_id { 2 } else { 1 };
-        self.room.check(size, ranks, &self.placement.host)
+    /// Fails unless this rank has memory for messages of `size`, as one of `all` that hold them.
+    pub fn check_room<'a>(&self, size: u64, all: impl IntoIterator<Item = &'a Self>) -> Result<()> {
+        let ranks = all.into_iter().filter(|other| other.boot_id == self.boot_id).count();
+        self.room.check(size, ranks as u64, &self.placement.host)
     }
 }
 
