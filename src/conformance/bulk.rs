@@ -8,6 +8,9 @@ pub const CHECKS: &[Check] = &[
     ("bulk/reads", reads),
     ("bulk/nonsense-key", nonsense_key),
     ("bulk/disconnect-ends-reads", disconnect_ends_reads),
+    ("bulk/revoked-before-the-read", |start| revoked_early(start, None)),
+    ("bulk/revoked-as-the-read-starts", |start| revoked_early(start, Some(0))),
+    ("bulk/revoked-during-the-read", |start| revoked_early(start, Some(1))),
 ];
 
 /// A backend may refuse an exposure or a read, so each is tried this often.
@@ -35,7 +38,7 @@ impl Bench {
         let part = &self.source[offset..];
         let region = Region { address: part.as_ptr().expose_provenance(), len: part.len() };
         let (bulk, link) = (self.pair.a.backend.bulk().ok_or("no bulk")?, self.pair.ab);
-        // SAFETY: the source never changes, and outlives the backend.
+        // SAFETY: the source changes only after it is revoked, and outlives the backend.
         let key = (0..ATTEMPTS).find_map(|_| unsafe { bulk.expose(link, region) });
         key.ok_or(Stop::Skipped("it exposes nothing here".to_owned()))
     }
@@ -126,4 +129,39 @@ fn disconnect_ends_reads(start: &Factory) -> Checked {
     let untouched = |one: &Guarded| one.memory == vec![Guarded::FILL; one.memory.len()];
     ensure!(bench.destinations.iter().all(untouched), "a read went on after `disconnect`");
     Ok(())
+}
+
+/// The owner sends a frame, revokes and overwrites, after the reader has had so many `polls`. The
+/// read must end, and not in silently wrong data, and the link must go on working.
+fn revoked_early(start: &Factory, polls: Option<usize>) -> Checked {
+    let mut bench = Bench::new(start)?;
+    let original = bench.source.clone();
+    let key = bench.expose(0)?;
+    let mut started = polls.is_some() && bench.read(key, original.len())?;
+    let Pair { a, b, ab, ba } = &mut bench.pair;
+    for _ in 0..polls.unwrap_or(0) {
+        b.poll()?;
+        a.poll()?;
+    }
+    // The reader is polled only as far as the frame needs that.
+    while !a.try_send(*ab, 0)? {
+        a.poll()?;
+        b.poll()?;
+    }
+    a.poll()?;
+    until("a frame to depart", [a, b], |[a, _]| Ok(a.tally(*ab).held == 0))?;
+    let (warning, ba) = (a.tally(*ab).sent, *ba);
+    a.backend.bulk().ok_or("no bulk")?.revoke(*ab, &key);
+    bench.source.iter_mut().for_each(|byte| *byte = !*byte);
+    started |= polls.is_none() && bench.read(key, original.len())?;
+
+    bench.await_reads(started.into())?;
+    let log = &bench.pair.b.log;
+    if log.reads.first().is_some_and(|(_, result)| result.is_ok())
+        && log.links[&ba].received_at_last_read < warning
+    {
+        bench.destinations[0].holds("a read reported ahead of its owner's frame", &original)?;
+    }
+    bench.pair.send(8)?;
+    bench.pair.settle()
 }

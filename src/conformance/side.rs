@@ -31,6 +31,7 @@ pub struct Log {
 pub struct Tally {
     pub sent: u64,
     pub received: u64,
+    pub received_at_last_read: u64,
     pub held: u64,
     pub closed: bool,
 }
@@ -224,7 +225,10 @@ impl Events for Log {
     }
 
     fn read_done(&mut self, link: LinkId, id: u64, result: Result<(), Error>) {
-        self.note("read_done", link, |_| Ok(()));
+        self.note("read_done", link, |tally| {
+            tally.received_at_last_read = tally.received;
+            Ok(())
+        });
         self.reads.push((id, result));
     }
 

@@ -79,8 +79,27 @@ impl Builder {
         self
     }
 
+    /// How long reaching a peer may take before it counts as lost: `WEFT_CONNECT_TIMEOUT`.
+    pub fn connect_timeout(self, time: Duration) -> Self {
+        self.adjust(|settings| settings.connect_timeout = time)
+    }
+
+    /// How long a peer's host may stay silent before the peer counts as lost: `WEFT_PEER_TIMEOUT`.
+    /// A peer that is only busy is not silent.
+    pub fn peer_timeout(self, time: Duration) -> Self {
+        self.adjust(|settings| settings.peer_timeout = time)
+    }
+
+    fn adjust(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        if let Ok(settings) = &mut self.settings {
+            change(settings);
+        }
+        self
+    }
+
     /// The longest message, in bytes, that [`Endpoint::recv`] allocates memory for. It discards a
-    /// longer one and reports [`Error::TooLarge`]. By default only memory sets a limit.
+    /// longer one, reports [`Error::TooLarge`] and tells the sender. By default only memory sets a
+    /// limit.
     pub fn max_message(mut self, bytes: usize) -> Self {
         self.limits.max_message = bytes;
         self

@@ -26,8 +26,8 @@ pub enum Error {
         /// Why not.
         cause: transport::Error,
     },
-    /// The text is not an [`Address`](super::Address).
-    #[error("{0:?} is not a Weft address; it looks like id=1f2e;shm=3d4c")]
+    /// The text is not an [`Address`](super::Address). What may be secret is left out of it.
+    #[error("{0:?} is not a Weft address; it looks like node7:4000 or id=1f2e;shm=3d4c")]
     BadAddress(String),
     /// No backend reaches the address.
     #[error("no backend reaches it: {0}")]
@@ -46,6 +46,22 @@ pub enum Error {
     /// The operation was withdrawn before it had any effect.
     #[error("the operation was cancelled")]
     Cancelled,
+    /// This side [abandoned](super::Request::abandon) the transfer. A receive's buffer may hold
+    /// parts of the message.
+    #[error("the transfer was abandoned")]
+    Abandoned,
+    /// The peer abandoned the transfer. A receive's buffer holds nothing that can be trusted.
+    #[error("{0} abandoned the transfer")]
+    AbandonedBy(Peer),
+    /// The receiver discarded the message.
+    #[error("{peer} refused the message: {reason}")]
+    #[non_exhaustive]
+    Refused {
+        /// The receiver.
+        peer: Peer,
+        /// Why.
+        reason: Refusal,
+    },
     /// A message was longer than the receive's buffer, which now holds its start.
     #[error(
         "{envelope} was cut to the {room} bytes of its buffer; probe for the size, or use recv"
@@ -78,4 +94,16 @@ pub enum Error {
     /// The operating system refused something that Weft needs.
     #[error("{0}")]
     System(String),
+}
+
+/// Why a receiver discarded a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// It is longer than the receiver's [`max_message`](super::Builder::max_message).
+    #[error("it is longer than its max_message allows")]
+    TooLarge,
+    /// The receiver could not allocate memory for it.
+    #[error("it has no memory for it")]
+    OutOfMemory,
 }

@@ -15,5 +15,5 @@ pub use address::Address;
 pub use api::{Endpoint, Envelope, Event, Filter, Message, Request, Scope, ScopedRequest};
 pub use backend::{Availability, available_backends};
 pub use builder::Builder;
-pub use error::Error;
+pub use error::{Error, Refusal};
 pub use messenger::Peer;

@@ -157,7 +157,9 @@ impl Copier {
             transfer(libc::process_vm_writev, self.pid, part.source, part.destination, part.len)
         };
         board[index].report(result.is_ok());
-        (self.may_write, self.next_to_help) = (result.is_ok(), index);
+        // A fault is no refusal: the send may have been abandoned, and its memory freed.
+        self.may_write = result.err().is_none_or(|e| e.raw_os_error() == Some(libc::EFAULT));
+        self.next_to_help = index;
         true
     }
 

@@ -156,6 +156,19 @@ impl Link {
         Some(taken)
     }
 
+    pub fn leave_last_frame(&self, kind: u16) {
+        self.segment.outbound().last_frame.store(kind.into(), SeqCst);
+    }
+
+    /// Reports all that the peer sent before it hung up.
+    pub fn receive_the_rest<E: Events + ?Sized>(&mut self, id: LinkId, events: &mut E) {
+        self.receive(id, events);
+        let kind = self.segment.inbound().last_frame.load(SeqCst) as u16;
+        if kind != 0 {
+            events.frame(id, &Header { kind, ..Header::default() }, &[]);
+        }
+    }
+
     /// Whether nothing has come since this was last asked, and nothing is under way.
     pub fn went_quiet(&mut self) -> bool {
         !std::mem::take(&mut self.recently_used) && self.reads() + self.exposures == 0
@@ -214,6 +227,13 @@ impl Drop for Link {
         if self.is_open() && self.owner == std::process::id() {
             self.close();
         }
+    }
+}
+
+impl Shm {
+    /// The key for what lies `offset` bytes into an exposed region.
+    pub fn key_at(BulkKey([address, ..]): BulkKey, offset: u64) -> BulkKey {
+        BulkKey([address.wrapping_add(offset), 0, 0, 0])
     }
 }
 

@@ -19,7 +19,7 @@ mod sync;
 
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{Timespec, epoll};
 use slab::Slab;
@@ -39,6 +39,9 @@ const SCANS_PER_SWEEP: u32 = 256;
 /// Small enough to keep both sides of a typed transfer busy. Found with `strided-256k`.
 const FRAGMENT: usize = 16 << 10;
 
+/// A real caller speaks at once, so only strangers and stopped processes count against this.
+const MAX_SILENT_CALLERS: usize = 256;
+
 /// Epoll data: the listener, or one of these plus an index.
 const LISTENER: u64 = u64::MAX;
 const CALLER: u64 = 1 << 32;
@@ -48,8 +51,9 @@ pub(crate) struct Shm {
     listener: Listener,
     epoll: OwnedFd,
     links: Slab<Link>,
-    /// Accepted sockets whose memory has not arrived yet.
-    callers: Slab<Socket>,
+    /// Accepted sockets whose memory has not arrived yet, each with the time of its call.
+    callers: Slab<(Socket, Instant)>,
+    connect_timeout: Duration,
     /// The links that every poll looks at. All others have been asked to ring.
     watched: Vec<usize>,
     /// Links whose memory the kernel has not yet agreed to pass on.
@@ -76,6 +80,7 @@ impl Shm {
             epoll,
             links: Slab::new(),
             callers: Slab::new(),
+            connect_timeout: settings.connect_timeout,
             watched: Vec::new(),
             unannounced: Vec::new(),
             scans: 0,
@@ -112,6 +117,13 @@ impl Shm {
         header.fill_padded(link.lend(header.payload().bytes())?, fill);
         link.commit(header);
         Some(())
+    }
+
+    /// Has the peer get an empty frame of this `kind`, which is not zero, when the link closes.
+    pub fn leave_last_frame(&mut self, link: LinkId, kind: u16) {
+        if let Some(link) = self.links.get(link.0 as usize) {
+            link.leave_last_frame(kind);
+        }
     }
 
     /// Polls the rings up to `spins` more times for one frame, and shows it to `take`. It stays in
@@ -191,6 +203,9 @@ impl Shm {
                 break;
             }
         }
+        if !self.callers.is_empty() {
+            self.drop_silent_callers(events);
+        }
         self.scans = self.scans.wrapping_add(1);
         if self.scans.is_multiple_of(SCANS_PER_SWEEP) && self.watched.len() > ALWAYS_WATCHED {
             self.sweep();
@@ -203,20 +218,48 @@ impl Shm {
             let entry = self.callers.vacant_entry();
             let index = entry.key();
             if register(&self.epoll, &socket, CALLER + index as u64).is_ok() {
-                entry.insert(socket);
+                entry.insert((socket, Instant::now()));
                 self.admit(index, events);
+            }
+            if self.callers.len() > MAX_SILENT_CALLERS {
+                self.drop_silent_callers(events);
             }
         }
     }
 
+    /// Hangs up on the callers that have been silent for too long, and on the oldest of too many.
+    /// One that has sent its preamble may take its time over its memory.
+    #[cold]
+    fn drop_silent_callers(&mut self, events: &mut (impl Events + ?Sized)) {
+        let silent = self.callers.iter().filter(|(_, (socket, _))| !socket.has_spoken());
+        let mut silent: Vec<_> = silent.map(|(index, &(_, since))| (since, index)).collect();
+        silent.sort_unstable();
+        let excess = silent.len().saturating_sub(MAX_SILENT_CALLERS);
+        for (place, (since, index)) in silent.into_iter().enumerate() {
+            if place >= excess && since.elapsed() < self.connect_timeout {
+                break;
+            }
+            self.admit(index, events);
+            if self.callers.get(index).is_some_and(|(socket, _)| !socket.has_spoken()) {
+                self.remove_caller(index).hang_up();
+            }
+        }
+    }
+
+    fn remove_caller(&mut self, caller: usize) -> Socket {
+        let (socket, _) = self.callers.remove(caller);
+        let _ = epoll::delete(&self.epoll, &socket);
+        socket
+    }
+
     /// Makes a link of a caller, once its memory has come.
     fn admit(&mut self, caller: usize, events: &mut (impl Events + ?Sized)) {
-        let Some(arrival) = self.callers.get(caller).and_then(|s| s.receive_memory().transpose())
+        let Some(arrival) =
+            self.callers.get(caller).and_then(|(s, _)| s.receive_memory().transpose())
         else {
             return;
         };
-        let socket = self.callers.remove(caller);
-        let _ = epoll::delete(&self.epoll, &socket);
+        let socket = self.remove_caller(caller);
         // A caller that is refused finds its socket closed, and reports it.
         if let Ok(link) = arrival.and_then(|memory| Link::accepted(socket, &memory))
             && let Ok(id) = self.add(link)
@@ -246,7 +289,7 @@ impl Shm {
             Doorbell::Silent => {}
             Doorbell::Rung => self.watch(index),
             Doorbell::Closed(cause) => {
-                link.receive(LinkId(index as u32), events);
+                link.receive_the_rest(LinkId(index as u32), events);
                 self.close(index);
                 events.closed(LinkId(index as u32), cause);
             }
@@ -327,6 +370,7 @@ impl Transport for Shm {
     fn prepare_to_sleep(&mut self) -> Sleep<'_> {
         ask_to_ring(self.watched.iter().map(|&index| &self.links[index]));
         let timeout = (!self.unannounced.is_empty()).then_some(Duration::from_millis(1));
+        let timeout = timeout.or((!self.callers.is_empty()).then_some(self.connect_timeout));
         Sleep { descriptor: Some(self.epoll.as_fd()), timeout }
     }
 }

@@ -20,6 +20,8 @@ pub struct Lane {
     pub attention: CachePadded<Attention>,
     /// Nonzero once the sender has hung up, after which what it exposed may change.
     pub abandoned: CachePadded<AtomicU32>,
+    /// The kind of an empty frame that follows all others when the link closes, unless it is zero.
+    pub last_frame: AtomicU32,
     /// The receiver's reads of the sender's memory.
     pub board: Board,
     pub ring: Ring,

@@ -1,7 +1,11 @@
 //! The Unix sockets that introduce peers, wake them, and tell of their death.
 //!
 //! They have abstract names, which leave no file behind and belong to one network namespace.
+//!
+//! Each side first sends its [`Preamble`]. The caller follows it with the link's memory, without
+//! waiting for the answer. The callee touches that memory only if the wire versions agree.
 
+use std::cell::Cell;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -12,10 +16,12 @@ use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
+use zerocopy::IntoBytes;
 
 use crate::support::credentials::peer_credentials;
 use crate::support::random::random_u64;
 use crate::transport::Error;
+use crate::transport::preamble::{Likeness, Preamble};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// The bytes that cross a socket.
@@ -36,6 +42,8 @@ pub struct Socket {
     socket: OwnedFd,
     /// `None` if the peer's PID namespace is hidden from this one.
     pub pid: Option<libc::pid_t>,
+    /// The peer's preamble has come, and is acceptable.
+    spoken: Cell<bool>,
 }
 
 pub enum Doorbell {
@@ -76,13 +84,15 @@ impl Listener {
         loop {
             match net::accept_with(&self.socket, FLAGS) {
                 Ok(socket) => match Socket::of_this_user(socket) {
-                    Some(socket) => return Some(socket),
+                    Some(socket) => return Some(socket.introduced()),
                     None => continue,
                 },
                 Err(Errno::MFILE | Errno::NFILE) => {
                     self.spare = None;
-                    let told = net::accept_with(&self.socket, FLAGS)
-                        .map(|s| signal(&s, OUT_OF_DESCRIPTORS));
+                    let told = net::accept_with(&self.socket, FLAGS).map(|socket| {
+                        introduce(&socket);
+                        signal(&socket, OUT_OF_DESCRIPTORS);
+                    });
                     self.spare = self.socket.try_clone().ok();
                     told.ok()?;
                 }
@@ -99,6 +109,7 @@ impl Socket {
             unconnected(name).and_then(|(socket, to)| net::connect(&socket, &to).map(|()| socket));
         match connected {
             Ok(socket) => Self::of_this_user(socket)
+                .map(Self::introduced)
                 .ok_or_else(|| Error::Unreachable("it belongs to another user".to_owned())),
             Err(Errno::CONNREFUSED | Errno::NAMETOOLONG) => Err(elsewhere()),
             Err(error) => Err(explain(error.into())),
@@ -108,7 +119,36 @@ impl Socket {
     fn of_this_user(socket: OwnedFd) -> Option<Self> {
         let peer = peer_credentials(socket.as_fd()).ok()?;
         let pid = (peer.pid > 0).then_some(peer.pid);
-        (peer.uid == rustix::process::geteuid().as_raw()).then_some(Self { socket, pid })
+        (peer.uid == rustix::process::geteuid().as_raw()).then_some(Self {
+            socket,
+            pid,
+            spoken: Cell::new(false),
+        })
+    }
+
+    fn introduced(self) -> Self {
+        introduce(&self.socket);
+        self
+    }
+
+    pub fn has_spoken(&self) -> bool {
+        self.spoken.get()
+    }
+
+    /// Whether the peer's preamble has come. It is sent in one piece, and so arrives in one.
+    fn hear_preamble(&self) -> Result<bool, Error> {
+        if !self.has_spoken() {
+            let mut bytes = [0; Preamble::LEN];
+            let len = match net::recv(&self.socket, &mut bytes, RecvFlags::empty()) {
+                Err(Errno::AGAIN | Errno::INTR) => return Ok(false),
+                Ok((0, _)) | Err(_) => return Err(Error::Closed),
+                Ok((len, _)) => len,
+            };
+            let preamble = Preamble::parse(&bytes[..len]).ok_or("it is not Weft".to_owned());
+            preamble.and_then(|theirs| theirs.check(Likeness::Wire)).map_err(Error::Failed)?;
+            self.spoken.set(true);
+        }
+        Ok(true)
     }
 
     /// Returns false if it must be tried again. A peer that is gone shows in [`listen`](Self::listen).
@@ -124,6 +164,9 @@ impl Socket {
 
     /// The caller's memory, or `None` if it has not come yet.
     pub fn receive_memory(&self) -> io::Result<Option<OwnedFd>> {
+        if !self.hear_preamble().map_err(io::Error::other)? {
+            return Ok(None);
+        }
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let flags = RecvFlags::CMSG_CLOEXEC;
@@ -149,6 +192,11 @@ impl Socket {
     }
 
     pub fn listen(&self) -> Doorbell {
+        match self.hear_preamble() {
+            Ok(true) => {}
+            Ok(false) => return Doorbell::Silent,
+            Err(cause) => return Doorbell::Closed(cause),
+        }
         let mut bytes = [0; 64];
         let mut heard = Doorbell::Silent;
         loop {
@@ -174,6 +222,11 @@ impl Socket {
     pub fn hang_up(&self) {
         let _ = net::shutdown(&self.socket, net::Shutdown::Both);
     }
+}
+
+/// A new socket has room for this. If it is closed already, reading it will tell.
+fn introduce(socket: &OwnedFd) {
+    let _ = net::send(socket, Preamble::own().as_bytes(), SendFlags::NOSIGNAL);
 }
 
 /// A socket that is full has woken its reader already, and one that is closed has none.

@@ -7,6 +7,7 @@ use std::num::NonZeroU32;
 pub struct Table<T> {
     slots: Vec<Slot<T>>,
     vacant: Vec<u32>,
+    first_generation: NonZeroU32,
 }
 
 #[derive(Debug)]
@@ -48,11 +49,16 @@ impl Key {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { slots: Vec::new(), vacant: Vec::new() }
+        Self::starting_at(NonZeroU32::MIN)
     }
 }
 
 impl<T> Table<T> {
+    /// Tables whose generations start far apart do not know each other's keys.
+    pub fn starting_at(first_generation: NonZeroU32) -> Self {
+        Self { slots: Vec::new(), vacant: Vec::new(), first_generation }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.slots.len() - self.vacant.len()
@@ -75,7 +81,7 @@ impl<T> Table<T> {
 
     #[cold]
     fn grow(&mut self) -> u32 {
-        self.slots.push(Slot { generation: NonZeroU32::MIN, value: None });
+        self.slots.push(Slot { generation: self.first_generation, value: None });
         (self.slots.len() - 1) as u32
     }
 

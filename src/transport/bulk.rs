@@ -16,7 +16,7 @@ use super::{Error, LinkId, Transport};
 ///   returned, or after the backend is dropped.
 ///
 /// A read of a region that was revoked early must fail, or else be reported only after every
-/// frame that its owner committed before revoking it.
+/// frame that had departed from its owner by then.
 pub unsafe trait Bulk: Transport {
     /// Lets the peer on `link` read `region`. `None` makes the endpoint send it in frames.
     ///

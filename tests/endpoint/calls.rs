@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use weft::endpoint::{Endpoint, Error, Filter, Request};
+use weft::endpoint::{Endpoint, Error, Event, Filter, Refusal, Request};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::harness::{LONG, MOMENT, builder, pair, pair_from, timed_tests};
@@ -76,7 +76,10 @@ timed_tests! {
             assert!(matches!(error, Error::TooLarge { envelope, limit: 10, .. } if envelope.len == len));
         }
         assert_eq!(b.recv(to_a).unwrap().len(), 10);
-        assert!(sends.into_iter().all(|send| send.wait().0.is_ok()));
+        let [short, long, fitting] = sends.map(|send| send.wait().0);
+        assert!(short.is_ok() && fitting.is_ok());
+        assert!(matches!(long, Err(Error::Refused { reason: Refusal::TooLarge, .. })));
+        assert!(matches!(a.event(), Ok(Event::Refused { envelope, .. }) if envelope.len == 11));
     }
 
     fn a_sender_is_held_back_by_unreceived_messages() {

@@ -93,6 +93,41 @@ fn was_cut(error: &Error, cut_after: Option<u64>) -> bool {
     cut_after.is_some() && (text.contains("cut on purpose") || text.contains("closed the link"))
 }
 
+/// One side gives up at a random moment, and scribbles on its buffer as soon as it has it back.
+fn abandon(seed: u64) {
+    let sides = [(); 2].map(|()| faulty(Faults::rough(seed)).build().unwrap());
+    let peers = [0, 1].map(|side| sides[side].connect(sides[1 - side].address()).unwrap());
+    let both = || sides.iter().for_each(|side| _ = side.progress());
+    for tag in 0..24 {
+        let receive = sides[1].start_recv(Filter::from(peers[1]).tag(tag), vec![0u8; 7000]);
+        let send = sides[0].start_send(peers[0], tag, content(tag, 7000));
+        (0..tag / 2 * (seed % 4)).for_each(|_| both());
+        [&send, &receive][tag as usize % 2].abandon();
+        let (first, second) = if tag % 2 == 0 { (&send, &receive) } else { (&receive, &send) };
+        while !first.is_done() {
+            both();
+        }
+        if tag % 2 == 1 && !(0..200).any(|_| (both(), second.is_done()).1) {
+            send.abandon();
+        }
+        while !send.is_done() {
+            both();
+        }
+        send.wait().1.fill(0xff);
+        (0..20).for_each(|_| both());
+        receive.cancel();
+        while !receive.is_done() {
+            both();
+        }
+        match receive.wait() {
+            (Ok(_), buffer) => assert!(buffer == content(tag, 7000), "seed {seed}, tag {tag}"),
+            (Err(Error::Abandoned | Error::AbandonedBy(_) | Error::Cancelled), _) => {}
+            (Err(error), _) => panic!("seed {seed}, tag {tag}: {error}"),
+        }
+    }
+    assert!(sides.iter().all(|side| side.peers().len() == 1), "seed {seed} lost the link");
+}
+
 /// Panics when it is polled after lending a few frames.
 struct Doomed<T>(T, u32);
 
@@ -131,6 +166,10 @@ impl<T: Transport> Transport for Doomed<T> {
 timed_tests! {
     fn faults_lose_nothing() {
         (0..150).for_each(|seed| run(seed, None));
+    }
+
+    fn abandoning_amid_faults_gives_no_wrong_data() {
+        (0..40).for_each(abandon);
     }
 
     fn a_link_cut_at_any_frame_ends_every_request() {

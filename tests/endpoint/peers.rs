@@ -74,6 +74,21 @@ timed_tests! {
         });
     }
 
+    fn a_close_is_no_loss_when_the_link_is_full() {
+        let [(a, to_b), (b, to_a)] = pair_from(|| builder().linger(Duration::ZERO));
+        // They are offers, which need no credit, so only the ring's size stops them.
+        let sends: Vec<_> = (0..5000).map(|_| a.start_send(to_b, 0, vec![0u8; 20_000])).collect();
+        assert_eq!(a.close(), Err(Error::Unflushed(sends.len())));
+        assert_eq!(b.event(), Ok(Event::Joined(to_a)));
+        assert_eq!(b.event(), Ok(Event::Left(to_a)));
+    }
+
+    fn a_peer_of_another_endpoint_is_nobody_here() {
+        let [(a, to_b), (b, to_a)] = pair();
+        assert_eq!(a.send(to_a, 0, b"astray"), Err(Error::Left(to_a)));
+        assert_eq!((b.backend(to_b), b.try_recv(to_a)), (None, Ok(None)));
+    }
+
     fn a_loss_ends_every_wait_on_any_peer() {
         let endpoint = builder().build().unwrap();
         // A peer that turns out to have another id is lost, as soon as it answers.

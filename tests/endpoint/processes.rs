@@ -3,7 +3,7 @@
 use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
-use weft::endpoint::{Endpoint, Error, Event, Filter, Peer};
+use weft::endpoint::{Endpoint, Error, Event, Filter, Peer, Refusal};
 
 use crate::harness::{MOMENT, builder, isolated};
 
@@ -114,7 +114,7 @@ fn kill_in_every_state(endpoint: &Endpoint, single_copy: bool) {
 }
 
 /// Open descriptors, shared mappings, and resident memory in KiB.
-fn footprint() -> (usize, usize, usize) {
+pub fn footprint() -> (usize, usize, usize) {
     let maps = fs::read_to_string("/proc/self/maps").unwrap();
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let resident = status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap();
@@ -159,6 +159,6 @@ fn a_message_that_memory_cannot_hold_is_an_error() {
         setrlimit(Resource::Data, Rlimit { current: Some(3 << 29), maximum: Some(3 << 29) })
             .unwrap();
         assert!(matches!(endpoint.recv(me), Err(Error::OutOfMemory(lost)) if lost.len == 1 << 30));
-        assert!(send.wait().0.is_ok());
+        assert!(matches!(send.wait().0, Err(Error::Refused { reason: Refusal::OutOfMemory, .. })));
     });
 }

@@ -3,13 +3,13 @@
 use std::cell::Cell;
 use std::collections::VecDeque;
 
-use crate::endpoint::{Error, Peer};
+use crate::endpoint::{Envelope, Error, Peer, Refusal};
 use crate::transport;
 
 /// Unread events that are kept, and lost peers whose cause is remembered.
 const REMEMBERED: usize = 4096;
 
-/// A change in an endpoint's peers.
+/// A change in an endpoint's peers, or news that no operation is left to report.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
@@ -24,6 +24,15 @@ pub enum Event {
         peer: Peer,
         /// How.
         cause: transport::Error,
+    },
+    /// A peer discarded a short message, whose send had succeeded already. A longer one's send
+    /// fails with [`Error::Refused`] instead.
+    #[non_exhaustive]
+    Refused {
+        /// The message. It names the receiver.
+        envelope: Envelope,
+        /// Why.
+        reason: Refusal,
     },
     /// This many older events were dropped, since only 4096 unread ones are kept.
     /// [`Endpoint::peers`](super::Endpoint::peers) gives the present state.

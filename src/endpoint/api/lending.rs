@@ -189,6 +189,35 @@ impl<T: Send + 'static> Request<T> {
         self.shared.ends_by(deadline(time), self.key)
     }
 
+    /// Makes progress, and says how many bytes have moved so far. The count never falls, and
+    /// rises in steps of at most 8 MiB.
+    pub fn transferred(&self) -> usize {
+        self.shared.transferred(self.key)
+    }
+
+    /// Gives it up, even in mid-transfer. Unless it has ended already, it ends in
+    /// [`Error::Abandoned`], and an operation that had matched it ends in [`Error::AbandonedBy`],
+    /// or with the whole message if that was through. The peer stays usable.
+    ///
+    /// It does not wait for the peer to answer, only until the buffer is safe to give back.
+    ///
+    /// ```
+    /// # use weft::endpoint::{Endpoint, Error};
+    /// # let (endpoint, other) = (Endpoint::builder().build()?, Endpoint::builder().build()?);
+    /// # let stalled = endpoint.connect(other.address())?;
+    /// let send = endpoint.start_send(stalled, 0, vec![0u8; 1 << 20]);
+    /// if !send.is_done_within(std::time::Duration::from_millis(10)) {
+    ///     println!("giving up after {} bytes", send.transferred());
+    ///     send.abandon();
+    /// }
+    /// let (result, buffer) = send.wait();
+    /// assert_eq!((result, buffer.len()), (Err(Error::Abandoned), 1 << 20));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn abandon(&self) {
+        self.shared.with(|core| core.abandon(self.key));
+    }
+
     /// Asks to withdraw it. Unless it has been matched, it then ends in [`Error::Cancelled`]. A
     /// send may need its peer's answer for that.
     pub fn cancel(&self) {
@@ -235,7 +264,7 @@ impl Drop for Ledger<'_> {
     fn drop(&mut self) {
         let keys: Vec<Key> = std::iter::from_fn(|| self.pop()).collect();
         if !keys.is_empty() {
-            self.shared.abandon(&keys);
+            self.shared.wind_up(&keys);
         }
     }
 }
@@ -293,6 +322,16 @@ impl ScopedRequest<'_> {
     /// As [`Request::is_done_within`].
     pub fn is_done_within(&self, time: Duration) -> bool {
         self.ledger.shared.ends_by(deadline(time), self.key)
+    }
+
+    /// As [`Request::transferred`].
+    pub fn transferred(&self) -> usize {
+        self.ledger.shared.transferred(self.key)
+    }
+
+    /// As [`Request::abandon`]. [Wait](Self::wait) for it afterwards, or the scope fails with it.
+    pub fn abandon(&self) {
+        self.ledger.shared.with(|core| core.abandon(self.key));
     }
 
     /// As [`Request::cancel`]. [Wait](Self::wait) for it afterwards, or the scope fails with it.

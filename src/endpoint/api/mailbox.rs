@@ -7,11 +7,16 @@ use super::inbox::{Body, Inbox};
 use super::{Envelope, Event, Filter};
 use crate::datatype::Sink;
 use crate::endpoint::messenger::{Fate, Handler, Label, Messenger, Offer, SendId, Token};
-use crate::endpoint::{Error, Peer};
+use crate::endpoint::{Error, Peer, Refusal};
 use crate::support::table::{Key, Table};
 
 /// How an operation ended. A send's envelope names its receiver.
 pub type Outcome = Result<Envelope, Error>;
+
+/// The channel of users' messages, whose label holds the tag.
+pub const MESSAGES: u16 = 0;
+/// The channel of empty messages that tell of a discarded one. The label holds its tag and length.
+pub const TOO_LARGE: u16 = 1;
 
 pub struct Mailbox {
     pub operations: Table<Operation>,
@@ -34,6 +39,8 @@ pub struct Posted {
 
 pub struct Operation {
     pub stage: Stage,
+    /// The most bytes that it has been seen to have moved.
+    pub moved: usize,
     /// The memory that a fetch fills.
     pub fetched: Vec<u8>,
     /// A receive that matched this fetch, and gets a copy.
@@ -63,7 +70,13 @@ impl Mailbox {
     }
 
     pub fn begin(&mut self, stage: Stage) -> Key {
-        self.operations.insert(Operation { stage, fetched: Vec::new(), heir: None, orphan: None })
+        self.operations.insert(Operation {
+            stage,
+            moved: 0,
+            fetched: Vec::new(),
+            heir: None,
+            orphan: None,
+        })
     }
 
     pub fn has_ended(&self, key: Key) -> bool {
@@ -146,6 +159,15 @@ impl Mailbox {
         Some(posted)
     }
 
+    /// Takes in a message of any channel but the users'.
+    #[cold]
+    fn notice(&mut self, peer: Peer, Label { channel, words: [tag, len] }: Label) {
+        if channel == TOO_LARGE {
+            let envelope = Envelope { peer, tag, len: len as usize };
+            self.history.record(Event::Refused { envelope, reason: Refusal::TooLarge });
+        }
+    }
+
     /// Forgets what a departed peer can no longer deliver. Where a later message did arrive, the
     /// failure keeps its place, so that no gap goes unnoticed.
     fn forget_undeliverable(&mut self, peer: Peer) {
@@ -171,7 +193,9 @@ fn fit(envelope: Envelope, room: usize) -> Outcome {
 impl Handler for Mailbox {
     fn message(&mut self, peer: Peer, label: Label, payload: &[u8]) -> Fate {
         let envelope = Envelope { peer, tag: label.words[0], len: payload.len() };
-        if let Some(Posted { sink, operation, .. }) = self.take_posted(envelope) {
+        if label.channel != MESSAGES {
+            self.notice(peer, label);
+        } else if let Some(Posted { sink, operation, .. }) = self.take_posted(envelope) {
             self.fill(operation, &sink, payload);
         } else if !self.closed {
             self.inbox.push(envelope, Body::Whole(payload.to_vec()));
@@ -181,6 +205,10 @@ impl Handler for Mailbox {
     }
 
     fn offer(&mut self, label: Label, offer: &Offer) -> Option<(Sink, Token)> {
+        if label.channel != MESSAGES {
+            self.notice(offer.peer(), label);
+            return Some((Sink::empty(), 0));
+        }
         let envelope =
             Envelope { peer: offer.peer(), tag: label.words[0], len: offer.len() as usize };
         let posted = self.take_posted(envelope);

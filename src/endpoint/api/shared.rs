@@ -8,8 +8,8 @@ use crate::endpoint::driver::{Core, Driver};
 use crate::support::table::Key;
 use crate::transport::Scan;
 
-/// How long a goodbye waits for room on a link. A peer that misses it reports a loss.
-const GOODBYE_TIME: Duration = Duration::from_secs(1);
+/// A millisecond or two of copying, which makes a pause between two parts cost little.
+const GRAIN: u64 = 8 << 20;
 
 /// The builder's choices that concern only the public endpoint.
 #[derive(Clone, Copy)]
@@ -45,6 +45,7 @@ pub fn deadline(time: Duration) -> Option<Instant> {
 
 impl Shared {
     pub fn new(driver: Driver<Mailbox>, limits: Limits) -> Self {
+        driver.with(|core| core.messenger.set_grain(GRAIN));
         Self { driver, limits }
     }
 
@@ -86,12 +87,17 @@ impl Shared {
         self.test(|core| core.handler.has_ended(key).then_some(())).is_some()
     }
 
+    pub fn transferred(&self, key: Key) -> usize {
+        self.has_ended(key);
+        self.with(|core| core.transferred(key))
+    }
+
     pub fn ends_by(&self, deadline: Option<Instant>, key: Key) -> bool {
         self.wait_until(deadline, |core| core.handler.has_ended(key).then_some(())).is_some()
     }
 
     /// Ends operations within the linger time, whatever their peers do.
-    pub fn abandon(&self, keys: &[Key]) {
+    pub fn wind_up(&self, keys: &[Key]) {
         self.with(|core| keys.iter().for_each(|&key| core.cancel(key)));
         let deadline = deadline(self.limits.linger);
         for &key in keys {
@@ -111,7 +117,8 @@ impl Shared {
             self.wait(|core| core.handler.idle_messenger.is_none().then_some(()));
             return Ok(());
         }
-        self.flush();
+        let deadline = deadline(self.limits.linger);
+        self.flush(deadline);
         let (unfinished, peers) = self.with(|core| {
             core.messenger.progress(&mut core.handler, Scan::All);
             let peers = core.messenger.peers();
@@ -119,7 +126,7 @@ impl Shared {
             (core.handler.pending_sends, peers)
         });
         if unfinished == 0 {
-            self.wait_until(deadline(self.limits.linger.min(GOODBYE_TIME)), |core| {
+            self.wait_until(deadline, |core| {
                 peers.iter().all(|&peer| core.messenger.is_flushed(peer)).then_some(())
             });
         }
@@ -133,13 +140,13 @@ impl Shared {
 
     /// Waits for the pending sends. What arrives meanwhile is discarded, or else two endpoints that
     /// close at once would each wait for the other to receive.
-    fn flush(&self) {
-        self.wait_until(deadline(self.limits.linger), |core| {
+    fn flush(&self, deadline: Option<Instant>) {
+        self.wait_until(deadline, |core| {
             if core.handler.pending_sends == 0 {
                 return Some(());
             }
             for arrival in core.handler.inbox.drain() {
-                let _ = core.unpack(arrival);
+                core.discard(arrival, None);
             }
             None
         });

@@ -4,12 +4,12 @@ use zerocopy::FromZeros;
 
 use super::events::Vigil;
 use super::inbox::{Arrival, Body, Place};
-use super::mailbox::{Mailbox, Operation, Posted, Stage};
+use super::mailbox::{MESSAGES, Mailbox, Operation, Posted, Stage, TOO_LARGE};
 use super::{Envelope, Filter, Message};
 use crate::datatype::{Sink, Source};
 use crate::endpoint::driver::Core;
-use crate::endpoint::messenger::{Label, Mode};
-use crate::endpoint::{Error, Peer};
+use crate::endpoint::messenger::{Label, Mode, Token};
+use crate::endpoint::{Error, Peer, Refusal};
 use crate::support::table::Key;
 use crate::transport::Urgency;
 
@@ -35,7 +35,7 @@ impl Core<Mailbox> {
         if self.handler.closed {
             return Err(Error::Closed);
         }
-        let label = Label { channel: 0, words: [envelope.tag, 0] };
+        let label = Label { channel: MESSAGES, words: [envelope.tag, 0] };
         let started =
             self.messenger.send(envelope.peer, label, source, Mode::Standard, Urgency::Now);
         let Some(send) = started.map_err(|error| self.handler.history.explain(error))? else {
@@ -111,21 +111,27 @@ impl Core<Mailbox> {
         for place in self.candidates(filter) {
             let Arrival { envelope, body } = self.handler.inbox.get(place)?;
             let envelope = *envelope;
-            let taken = match *body {
+            let objection = match *body {
                 Body::Fetched(key) if !self.handler.has_ended(key) => {
                     fetches += 1;
                     continue;
                 }
-                _ if envelope.len > limit => Err(Error::TooLarge { envelope, limit }),
+                _ if envelope.len > limit => {
+                    Some((Refusal::TooLarge, Error::TooLarge { envelope, limit }))
+                }
                 Body::Offered(_) if fetches >= MAX_FETCHES => continue,
                 Body::Offered(_) => match u8::new_vec_zeroed(envelope.len) {
                     Ok(memory) => return self.fetch(place, memory).map(|()| Taking::Started),
-                    Err(_) => Err(Error::OutOfMemory(envelope)),
+                    Err(_) => Some((Refusal::OutOfMemory, Error::OutOfMemory(envelope))),
                 },
-                Body::Whole(_) | Body::Fetched(_) => Ok(()),
+                Body::Whole(_) | Body::Fetched(_) => None,
             };
             let arrival = self.handler.inbox.remove(place)?;
-            let bytes = taken.and(self.unpack(arrival));
+            if let Some((reason, error)) = objection {
+                self.discard(arrival, Some(reason));
+                return Some(Taking::Done(Err(error)));
+            }
+            let bytes = self.unpack(arrival);
             let Envelope { peer, tag, .. } = envelope;
             return Some(Taking::Done(bytes.map(|bytes| Message { peer, tag, bytes })));
         }
@@ -146,8 +152,28 @@ impl Core<Mailbox> {
         Some(())
     }
 
+    /// Lets go of an arrival that nobody will receive, and tells its sender. No reason means that
+    /// the endpoint is closing.
+    #[allow(unsafe_code)]
+    pub(super) fn discard(&mut self, arrival: Arrival, reason: Option<Refusal>) {
+        let Envelope { peer, tag, len } = arrival.envelope;
+        match &arrival.body {
+            Body::Offered(offer) => return self.messenger.refuse(offer, reason),
+            Body::Whole(_) if reason == Some(Refusal::TooLarge) => {
+                let label = Label { channel: TOO_LARGE, words: [tag, len as u64] };
+                // SAFETY: it has no bytes.
+                let nothing = unsafe { Source::bytes(b"".as_ptr(), 0) };
+                // It fails only if the sender has gone.
+                let _ = self.messenger.send(peer, label, &nothing, Mode::Standard, Urgency::Now);
+            }
+            &Body::Fetched(key) => self.abandon(key),
+            Body::Whole(_) => {}
+        }
+        let _ = self.unpack(arrival);
+    }
+
     /// Lets go of an arrival, and gives its bytes if they are all here.
-    pub(super) fn unpack(&mut self, arrival: Arrival) -> Result<Vec<u8>, Error> {
+    fn unpack(&mut self, arrival: Arrival) -> Result<Vec<u8>, Error> {
         match arrival.body {
             Body::Whole(bytes) => {
                 self.messenger.release(arrival.envelope.peer, bytes.len());
@@ -181,6 +207,44 @@ impl Core<Mailbox> {
             }
             _ => {}
         }
+    }
+
+    /// Ends an operation, matched or not, as soon as its buffer is safe to give back.
+    pub(super) fn abandon(&mut self, key: Key) {
+        match self.handler.operations.get(key).map(|operation| &operation.stage) {
+            Some(&Stage::Sending(_, send)) => self.messenger.abandon_send(&mut self.handler, send),
+            Some(Stage::Receiving { .. }) => {
+                let token = self.token_of(key);
+                self.messenger.abandon_receive(&mut self.handler, token);
+            }
+            Some(Stage::Posted) => {
+                self.handler.fail_posted(|posted| posted.operation == key, &Error::Abandoned);
+            }
+            Some(Stage::Ended(_)) | None => {}
+        }
+    }
+
+    /// The messenger's name for a matched receive, which is that of its fetch if it has one.
+    fn token_of(&self, receive: Key) -> Token {
+        let feeds_it = |one: &Operation| one.heir.as_ref().is_some_and(|heir| heir.0 == receive);
+        self.handler.operations.keys_where(feeds_it).first().unwrap_or(&receive).to_bits()
+    }
+
+    /// How many bytes an operation has moved. The answer never falls.
+    pub(super) fn transferred(&mut self, key: Key) -> usize {
+        let now = match self.handler.operations.get(key).map(|operation| &operation.stage) {
+            Some(&Stage::Sending(_, send)) => self.messenger.bytes_sent(send) as usize,
+            Some(&Stage::Receiving { room, .. }) => {
+                room.min(self.messenger.bytes_received(self.token_of(key)) as usize)
+            }
+            Some(Stage::Ended(Ok(envelope))) => envelope.len,
+            Some(&Stage::Ended(Err(Error::Truncated { room, .. }))) => room,
+            _ => 0,
+        };
+        self.handler.operations.get_mut(key).map_or(now, |operation| {
+            operation.moved = operation.moved.max(now);
+            operation.moved
+        })
     }
 
     /// Ends an operation at once, by disconnecting the peer that it depends on.

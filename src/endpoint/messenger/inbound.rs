@@ -4,6 +4,7 @@ use super::links::Route;
 use super::peer::Peer;
 use super::receive::{Incoming, Offer};
 use super::roster::{Greeting, Link, Roster, Stage};
+use super::send::Outgoing;
 use super::wire::{self, Control};
 use super::{Fate, Handler, Label, Messenger, Token};
 use crate::datatype::Sink;
@@ -123,11 +124,13 @@ impl<H: Handler> Inbound<'_, H> {
     }
 
     fn fragment(&mut self, peer: Peer, [id, offset]: [u64; 2], bytes: &[u8]) -> Result<(), String> {
-        let key = Key::from_bits(id);
-        let incoming = key.and_then(|key| self.receives.get_mut(key));
-        match incoming.and_then(|incoming| incoming.fill(peer, offset, bytes)) {
-            None => return Err("it sent bytes that were not asked for".to_owned()),
-            Some(full) => self.chores.extend(key.filter(|_| full).map(Chore::Filled)),
+        let unasked = || "it sent bytes that were not asked for".to_owned();
+        let key = Key::from_bits(id).ok_or_else(unasked)?;
+        // A receive that is gone was abandoned while this was on its way.
+        if let Some(incoming) = self.receives.get_mut(key)
+            && incoming.fill(peer, offset, bytes).ok_or_else(unasked)?
+        {
+            self.chores.push(Chore::Filled(key));
         }
         Ok(())
     }
@@ -145,6 +148,10 @@ impl<H: Handler> Inbound<'_, H> {
                 if self.handler.retract(label, &|offer| offer.peer == peer && offer.send == send) {
                     self.chores.push(Chore::Obey(peer, control));
                 }
+            }
+            Control::Abandon { label, send } => {
+                self.handler.retract(label, &|offer| offer.peer == peer && offer.send == send);
+                self.chores.push(Chore::Obey(peer, control));
             }
             _ => self.chores.push(Chore::Obey(peer, control)),
         }
@@ -170,6 +177,32 @@ impl Messenger {
     fn obey(&mut self, handler: &mut impl Handler, peer: Peer, control: Control) {
         let Some(state) = self.roster.peers.get_mut(peer.0) else { return };
         let made_sense = match control {
+            // These may cross the frame with which either side gave up.
+            Control::Want { send, .. }
+            | Control::Taken { send, .. }
+            | Control::Retracted { send }
+            | Control::Leaving { send }
+            | Control::Refuse { send, .. }
+            | Control::Progress { send, .. }
+                if Outgoing::is_over(&self.sends, send) =>
+            {
+                Some(())
+            }
+            Control::Abandon { send, .. } => {
+                self.sender_gave_up(handler, peer, send);
+                Some(())
+            }
+            Control::Refuse { send, reason } => {
+                let refused = |reason| Error::Refused { peer, reason };
+                self.turned_down(
+                    handler,
+                    peer,
+                    send,
+                    reason.map_or(Error::AbandonedBy(peer), refused),
+                )
+            }
+            Control::Leaving { send } => self.turned_down(handler, peer, send, Error::Left(peer)),
+            Control::Progress { send, bytes } => self.progressed(peer, send, bytes),
             Control::Want { send, receive, start, end, exposed } => {
                 self.wanted(peer, send, receive, start..end, exposed)
             }
@@ -177,7 +210,7 @@ impl Messenger {
                 self.piece(peer, receive, offset, len, key)
             }
             Control::Taken { send, offset, len } => self.taken(handler, peer, send, offset, len),
-            Control::Retracted { send } => self.retracted(handler, peer, send),
+            Control::Retracted { send } => self.turned_down(handler, peer, send, Error::Cancelled),
             Control::Retract { send, .. } => {
                 self.control(peer, Control::Retracted { send });
                 Some(())

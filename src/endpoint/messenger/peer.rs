@@ -13,7 +13,8 @@ use super::wire::Control;
 use crate::support::table::Key;
 use crate::transport::{Departure, Urgency};
 
-/// Another endpoint, as one endpoint knows it. It is never reused for a later peer.
+/// Another endpoint, as one endpoint knows it. It is never reused for a later peer, and the other
+/// endpoints of a process take it for one that has left.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Peer(pub(super) Key);
 
@@ -72,6 +73,11 @@ impl Held {
     pub fn push(&mut self, settles: Option<(Key, u64)>) {
         self.committed += 1;
         self.waiting.extend(settles.map(|(send, bytes)| (self.committed, send, bytes)));
+    }
+
+    /// Settles a send once every frame that is held now has departed.
+    pub fn push_after_all(&mut self, send: Key, bytes: u64) {
+        self.waiting.push_back((self.committed, send, bytes));
     }
 
     pub fn depart(&mut self, frames: u64) {

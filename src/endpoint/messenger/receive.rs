@@ -7,7 +7,9 @@ use super::peer::Peer;
 use super::wire::{Control, Opening};
 use super::{Handler, Messenger, Token};
 use crate::datatype::Sink;
-use crate::endpoint::Error;
+use crate::endpoint::backend::Backend;
+use crate::endpoint::{Error, Refusal};
+use crate::shm::Shm;
 use crate::support::table::Key;
 use crate::transport::{BulkKey, Read, Region};
 
@@ -42,15 +44,27 @@ pub struct Incoming {
     wanted: u64,
     missing: u64,
     reads: u32,
+    /// Set once a side has given up. The receive then waits only for its reads in flight.
+    quitter: Option<Quitter>,
 }
 
-/// A bulk read in flight.
+#[derive(Clone, Copy)]
+enum Quitter {
+    Sender,
+    Receiver,
+}
+
+/// A piece that is being read, one slice at a time.
 pub struct Reading {
     receive: Key,
     peer: Peer,
     route: Route,
     offset: u64,
     len: u64,
+    key: BulkKey,
+    /// Bytes of the piece that are here, and bytes in the slice that is in flight.
+    done: u64,
+    slice: u64,
 }
 
 impl Incoming {
@@ -84,8 +98,17 @@ impl Messenger {
             return handler.received(token, Err(Error::Left(peer)));
         };
         let readable = state.readable && sink.contiguous().is_some();
-        let incoming =
-            Incoming { peer, route, send, token, sink, wanted, missing: wanted, reads: 0 };
+        let incoming = Incoming {
+            peer,
+            route,
+            send,
+            token,
+            sink,
+            wanted,
+            missing: wanted,
+            reads: 0,
+            quitter: None,
+        };
         let key = self.receives.insert(incoming);
 
         if wanted < len {
@@ -107,6 +130,47 @@ impl Messenger {
         self.control(offer.peer, Control::Taken { send: offer.send, offset: 0, len: offer.len });
     }
 
+    /// Fails the send behind an offer. No reason means that this side is closing.
+    pub fn refuse(&mut self, offer: &Offer, reason: Option<Refusal>) {
+        let send = offer.send;
+        let answer = reason.map_or(Control::Leaving { send }, |_| Control::Refuse { send, reason });
+        self.control(offer.peer, answer);
+    }
+
+    fn accepted(&self, token: Token) -> Option<(Key, &Incoming)> {
+        self.receives.iter().find(|(_, incoming)| incoming.token == token)
+    }
+
+    /// How much of an accepted offer has come.
+    pub fn bytes_received(&self, token: Token) -> u64 {
+        let Some((key, incoming)) = self.accepted(token) else { return 0 };
+        let partly_read = self.reads.iter().filter(|(_, reading)| reading.receive == key);
+        let partly_read: u64 = partly_read.map(|(_, reading)| reading.done).sum();
+        (incoming.wanted - incoming.missing + partly_read).min(incoming.wanted)
+    }
+
+    /// Ends an accepted offer in [`Error::Abandoned`], as soon as its reads in flight have ended.
+    pub fn abandon_receive(&mut self, handler: &mut impl Handler, token: Token) {
+        if let Some((key, &Incoming { peer, send, quitter: None, .. })) = self.accepted(token) {
+            self.control(peer, Control::Refuse { send, reason: None });
+            self.quit(handler, key, Quitter::Receiver);
+        }
+    }
+
+    pub(super) fn sender_gave_up(&mut self, handler: &mut impl Handler, peer: Peer, send: u64) {
+        for key in self.receives.keys_where(|one| one.peer == peer && one.send == send) {
+            self.quit(handler, key, Quitter::Sender);
+        }
+        self.abandonment_arrived(handler, peer, send);
+    }
+
+    fn quit(&mut self, handler: &mut impl Handler, receive: Key, quitter: Quitter) {
+        if let Some(incoming) = self.receives.get_mut(receive) {
+            incoming.quitter.get_or_insert(quitter);
+        }
+        self.finish_if_full(handler, receive);
+    }
+
     pub(super) fn piece(
         &mut self,
         peer: Peer,
@@ -116,18 +180,30 @@ impl Messenger {
         key: BulkKey,
     ) -> Option<()> {
         let receive = Key::from_bits(id)?;
-        self.receives
-            .get(receive)?
-            .expects(peer, offset, len)
-            .then(|| self.read(receive, offset, len, key))
+        match self.receives.get(receive).filter(|incoming| incoming.quitter.is_none()) {
+            Some(one) => {
+                one.expects(peer, offset, len).then(|| self.read(receive, offset, len, key))
+            }
+            None => Some(()),
+        }
     }
 
     /// Fills a range that lies within the sink: by a bulk read, or else by asking for fragments.
-    #[allow(unsafe_code)]
     fn read(&mut self, receive: Key, offset: u64, len: u64, key: BulkKey) {
+        if let Some(&Incoming { peer, route, .. }) = self.receives.get(receive) {
+            self.read_slice(Reading { receive, peer, route, offset, len, key, done: 0, slice: 0 });
+        }
+    }
+
+    #[allow(unsafe_code)]
+    fn read_slice(&mut self, reading: Reading) {
+        let Reading { receive, route, mut key, done, .. } = reading;
         let Some(incoming) = self.receives.get_mut(receive) else { return };
-        let (peer, route) = (incoming.peer, incoming.route);
-        let id = self.reads.insert(Reading { receive, peer, route, offset, len });
+        let (offset, mut len) = (reading.offset + done, reading.len - done);
+        if matches!(self.backends.slots[route.backend as usize].backend, Backend::Shm(_)) {
+            (key, len) = (Shm::key_at(key, done), len.min(self.roster.grain));
+        }
+        let id = self.reads.insert(Reading { slice: len, ..reading });
         incoming.reads += 1;
         let fits = len <= self.backends.profile(route).max_bulk as u64;
         let started = incoming.sink.contiguous().zip(self.backends.bulk(route)).is_some_and(
@@ -164,11 +240,22 @@ impl Messenger {
     }
 
     fn end_read(&mut self, id: Key, succeeded: bool) -> Option<Key> {
-        let Reading { receive, peer, offset, len, .. } = self.reads.remove(id)?;
+        let reading = self.reads.remove(id)?;
+        let Reading { receive, peer, offset, len, .. } = reading;
         let incoming = self.receives.get_mut(receive)?;
         incoming.reads -= 1;
-        let send = incoming.send;
-        if succeeded {
+        if incoming.quitter.is_some() {
+            return Some(receive);
+        }
+        let (send, done) = (incoming.send, reading.done + reading.slice);
+        if succeeded && done < len {
+            let bytes = incoming.wanted - incoming.missing + done;
+            let state = self.roster.peers.get_mut(peer.0)?;
+            if state.controls.is_empty() {
+                state.try_control(&mut self.backends, &Control::Progress { send, bytes });
+            }
+            self.read_slice(Reading { done, ..reading });
+        } else if succeeded {
             incoming.missing = incoming.missing.saturating_sub(len);
             self.control(peer, Control::Taken { send, offset, len });
         } else {
@@ -186,10 +273,15 @@ impl Messenger {
         if self
             .receives
             .get(receive)
-            .is_some_and(|incoming| incoming.missing == 0 && incoming.reads == 0)
+            .is_some_and(|one| (one.missing == 0 || one.quitter.is_some()) && one.reads == 0)
             && let Some(incoming) = self.receives.remove(receive)
         {
-            handler.received(incoming.token, Ok(()));
+            let result = match incoming.quitter {
+                None => Ok(()),
+                Some(Quitter::Sender) => Err(Error::AbandonedBy(incoming.peer)),
+                Some(Quitter::Receiver) => Err(Error::Abandoned),
+            };
+            handler.received(incoming.token, result);
         }
     }
 

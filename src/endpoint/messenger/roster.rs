@@ -3,6 +3,8 @@
 //! Each side sends on the first link that it has to a peer and receives on any, so two endpoints
 //! that call each other at once need no tie-break.
 
+use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -10,8 +12,9 @@ use zerocopy::IntoBytes;
 
 use super::links::Route;
 use super::peer::{Peer, PeerState};
-use super::wire::{Control, Hello};
+use super::wire::{self, Control, Hello};
 use super::{Handler, Messenger};
+use crate::endpoint::backend::Backend;
 use crate::endpoint::{Address, Error};
 use crate::support::table::Table;
 use crate::transport::preamble::WIRE_VERSION;
@@ -26,6 +29,8 @@ pub struct Roster {
     pub own_id: u64,
     key: Option<Key>,
     alias: u64,
+    /// The most bytes that move between two reports of progress, or two chances to abandon.
+    pub grain: u64,
     pub peers: Table<PeerState>,
     by_id: FxHashMap<u64, Peer>,
     /// By backend, then by link id.
@@ -67,11 +72,16 @@ pub enum Greeting {
 
 impl Roster {
     pub fn new(own_id: u64) -> Self {
-        let (peers, by_id) = (Table::default(), FxHashMap::default());
+        // Steps of the golden ratio keep the generations of any few rosters far apart.
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let generation =
+            NonZeroU32::MIN.saturating_add(NEXT.fetch_add(0x9e37_79b9, Ordering::Relaxed));
+        let (peers, by_id) = (Table::starting_at(generation), FxHashMap::default());
         Self {
             own_id,
             key: None,
             alias: u64::MAX,
+            grain: u64::MAX,
             peers,
             by_id,
             links: Vec::new(),
@@ -87,6 +97,10 @@ impl Roster {
     #[inline]
     pub fn has_dying(&self) -> bool {
         !self.dying.is_empty()
+    }
+
+    pub fn is_self(&self, peer: Peer) -> bool {
+        self.peers.get(peer.0).is_some_and(|state| state.id == Some(self.own_id))
     }
 
     /// Makes a peer for a new link.
@@ -218,6 +232,11 @@ impl Messenger {
         (self.roster.key, self.roster.alias) = (key, alias.unwrap_or(u64::MAX));
     }
 
+    /// Cuts bulk transfers into parts of `bytes`, so that they can be watched and abandoned.
+    pub fn set_grain(&mut self, bytes: u64) {
+        self.roster.grain = bytes;
+    }
+
     /// A caller that is refused learns the wire version, and nothing that it could use elsewhere.
     pub(super) fn say_hello(&mut self, peer: Peer, to: Option<u64>) {
         let Some(state) = self.roster.peers.get_mut(peer.0) else { return };
@@ -239,7 +258,12 @@ impl Messenger {
 
     /// Tells a peer that the coming close is on purpose.
     pub fn say_goodbye(&mut self, peer: Peer) {
-        self.control(peer, Control::Goodbye);
+        let Some(&PeerState { route, .. }) = self.roster.peers.get(peer.0) else { return };
+        match &mut self.backends.slots[route.backend as usize].backend {
+            // This needs no room in the ring.
+            Backend::Shm(shm) => shm.leave_last_frame(route.link, wire::GOODBYE),
+            _ => self.control(peer, Control::Goodbye),
+        }
     }
 
     /// Whether every frame for `peer` has left. Offers that it has not matched do not count.

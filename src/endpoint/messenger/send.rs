@@ -1,5 +1,7 @@
 //! The sending side of a message.
 
+mod giving_up;
+
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -12,6 +14,7 @@ use super::wire::{self, Control, INLINE, Opening};
 use super::{Handler, Label, Messenger, Token};
 use crate::datatype::Source;
 use crate::endpoint::Error;
+use crate::endpoint::backend::Backend;
 use crate::support::table::Key;
 use crate::transport::{BulkKey, Departure, Header, Region, Urgency};
 
@@ -41,6 +44,10 @@ pub struct Outgoing {
     stage: Stage,
     /// Bytes that the receiver has not taken and that have not left in frames.
     unsettled: u64,
+    /// Bytes that the receiver has said it has, in pieces that it may not have finished.
+    reported: u64,
+    /// The receiver has been asked to give the offer back.
+    retracting: bool,
     /// The pieces that the receiver may read, by offset.
     exposed: SmallVec<[(u64, BulkKey); 1]>,
 }
@@ -51,6 +58,8 @@ enum Stage {
     /// It went eagerly, and the backend holds the frame.
     Held,
     Offered,
+    /// Its memory stays exposed until the receiver is sure to hear of this before any change.
+    Abandoning,
 }
 
 /// A range of a message that the receiver has asked for.
@@ -95,6 +104,7 @@ impl Messenger {
         source: &Source,
         stage: Stage,
     ) -> Result<SendId, Error> {
+        let grain = self.roster.grain;
         let state = self.roster.peers.get_mut(peer.0).ok_or(Error::Left(peer))?;
         let (source, exposed) = (source.clone(), SmallVec::new());
         let unsettled = source.len();
@@ -105,6 +115,8 @@ impl Messenger {
             token: 0,
             stage,
             unsettled,
+            reported: 0,
+            retracting: false,
             exposed,
         });
         if stage == Stage::Held {
@@ -113,7 +125,7 @@ impl Messenger {
             && !(state.controls.is_empty()
                 && state.envelopes.is_empty()
                 && !outgoing.could_be_eager(state)
-                && outgoing.offer(key, state, &mut self.backends))
+                && outgoing.offer(key, state, &mut self.backends, grain))
         {
             state.envelopes.push_back(key);
             state.join_backlog(peer, &mut self.backlog);
@@ -128,16 +140,6 @@ impl Messenger {
             outgoing.token = token;
             matches!(outgoing.stage, Stage::Queued(_))
         })
-    }
-
-    /// Withdraws a send if its receiver has not matched it. It then ends in [`Error::Cancelled`].
-    pub fn cancel(&mut self, handler: &mut impl Handler, SendId(key): SendId) {
-        let Some(&Outgoing { peer, label, stage, .. }) = self.sends.get(key) else { return };
-        match stage {
-            Stage::Queued(_) => self.finish_send(handler, key, Err(Error::Cancelled)),
-            Stage::Offered => self.control(peer, Control::Retract { label, send: key.to_bits() }),
-            Stage::Held => {}
-        }
     }
 
     /// Sends what the links have room for. Returns whether anything left.
@@ -172,7 +174,11 @@ impl Messenger {
         let state = self.roster.peers.get_mut(peer.0)?;
         if let Some(&control) = state.controls.front() {
             state.try_control(&mut self.backends, &control).then_some(())?;
-            return state.controls.pop_front().map(|_| ());
+            state.controls.pop_front();
+            if let Control::Abandon { send, .. } = control {
+                self.abandonment_committed(handler, peer, send);
+            }
+            return Some(());
         }
         let key = *state.envelopes.front()?;
         let Some(outgoing) = self.sends.get_mut(key) else {
@@ -198,7 +204,7 @@ impl Messenger {
                 Plea::Refused => {}
             }
         }
-        outgoing.offer(key, state, &mut self.backends).then_some(())?;
+        outgoing.offer(key, state, &mut self.backends, self.roster.grain).then_some(())?;
         state.envelopes.pop_front().map(|_| ())
     }
 
@@ -212,7 +218,10 @@ impl Messenger {
         let position = state.streams.iter().position(ready)?;
         state.streams.rotate_left(position);
         let mut stream = state.streams.pop_front()?;
-        let Some(outgoing) = self.sends.get_mut(stream.send) else { return Some(()) };
+        let Some(outgoing) = self.sends.get_mut(stream.send).filter(|o| o.stage == Stage::Offered)
+        else {
+            return Some(());
+        };
         let (send, receive, offset) = (stream.send, stream.receive, stream.range.start);
 
         let mut fragment = None;
@@ -235,7 +244,7 @@ impl Messenger {
             stream.range.start += len;
             fragment = Some((len, departure));
         } else if let Some((len, key)) =
-            outgoing.expose(&mut self.backends, state.route, &stream.range)
+            outgoing.expose(&mut self.backends, state.route, &stream.range, self.roster.grain)
         {
             state.control(&mut self.backends, Control::Piece { receive, offset, len, key });
             stream.range.start += len;
@@ -314,22 +323,28 @@ impl Messenger {
         Some(())
     }
 
-    pub(super) fn retracted(
-        &mut self,
-        handler: &mut impl Handler,
-        peer: Peer,
-        id: u64,
-    ) -> Option<()> {
+    pub(super) fn progressed(&mut self, peer: Peer, id: u64, bytes: u64) -> Option<()> {
         let send = self.offered(peer, id)?;
-        self.finish_send(handler, send, Err(Error::Cancelled));
-        Some(())
+        self.sends.get_mut(send).map(|outgoing| outgoing.reported = bytes)
+    }
+
+    /// How much of a pending send has left, or has been read.
+    pub fn bytes_sent(&self, SendId(key): SendId) -> u64 {
+        self.sends.get(key).map_or(0, |Outgoing { source, unsettled, reported, .. }| {
+            source.len().saturating_sub(*unsettled).max(*reported).min(source.len())
+        })
     }
 
     fn settle(&mut self, handler: &mut impl Handler, send: Key, len: u64) {
         if let Some(outgoing) = self.sends.get_mut(send) {
             outgoing.unsettled = outgoing.unsettled.saturating_sub(len);
             if outgoing.unsettled == 0 {
-                self.finish_send(handler, send, Ok(()));
+                let abandoned = outgoing.stage == Stage::Abandoning;
+                self.finish_send(
+                    handler,
+                    send,
+                    if abandoned { Err(Error::Abandoned) } else { Ok(()) },
+                );
             }
         }
     }
@@ -379,13 +394,26 @@ fn put_eager(
     Some(departure)
 }
 
+/// Through shared memory the receiver cuts its own reads, and so needs nothing from the sender.
+fn longest_piece(backends: &Backends, route: Route, grain: u64) -> u64 {
+    let slot = &backends.slots[route.backend as usize];
+    let most = slot.profile.max_bulk as u64;
+    if matches!(slot.backend, Backend::Shm(_)) { most } else { most.min(grain) }
+}
+
 impl Outgoing {
     fn could_be_eager(&self, state: &PeerState) -> bool {
         self.stage == Stage::Queued(Mode::Standard) && self.source.len() <= state.eager_limit
     }
 
     /// Returns false if the link is full.
-    fn offer(&mut self, key: Key, state: &mut PeerState, backends: &mut Backends) -> bool {
+    fn offer(
+        &mut self,
+        key: Key,
+        state: &mut PeerState,
+        backends: &mut Backends,
+        grain: u64,
+    ) -> bool {
         let len = self.source.len();
         let opening = if len <= INLINE as u64 {
             let mut words = [0; INLINE / 8];
@@ -393,9 +421,9 @@ impl Outgoing {
             Opening::Inline(words)
         } else {
             // An attempt that met a full link has exposed the first piece already.
-            let first = len.min(backends.profile(state.route).max_bulk as u64);
+            let first = len.min(longest_piece(backends, state.route, grain));
             let earlier = self.exposed.first().map(|&(_, key)| (first, key));
-            let piece = earlier.or_else(|| self.expose(backends, state.route, &(0..len)));
+            let piece = earlier.or_else(|| self.expose(backends, state.route, &(0..len), grain));
             piece.map_or(Opening::Nothing, |(len, key)| Opening::Exposed { len, key })
         };
         let offer = Control::Offer { label: self.label, send: key.to_bits(), len, opening };
@@ -413,8 +441,9 @@ impl Outgoing {
         backends: &mut Backends,
         route: Route,
         range: &Range<u64>,
+        grain: u64,
     ) -> Option<(u64, BulkKey)> {
-        let len = ((range.end - range.start) as usize).min(backends.profile(route).max_bulk);
+        let len = (range.end - range.start).min(longest_piece(backends, route, grain)) as usize;
         let address = self.source.contiguous()?.expose_provenance() + range.start as usize;
         // SAFETY: the range lies in the source, which stays valid until the handler hears that the
         // send has ended. `finish_send` revokes every piece before that.

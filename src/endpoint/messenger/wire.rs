@@ -6,6 +6,7 @@
 use zerocopy::IntoBytes;
 
 use super::Label;
+use crate::endpoint::Refusal;
 use crate::transport::{BulkKey, Header};
 
 /// The longest message that travels inside its offer.
@@ -25,7 +26,14 @@ const RETRACT: u16 = 8;
 const RETRACTED: u16 = 9;
 const STARVED: u16 = 10;
 const CREDIT: u16 = 11;
-const GOODBYE: u16 = 12;
+pub const GOODBYE: u16 = 12;
+const ABANDON: u16 = 13;
+const REFUSE: u16 = 14;
+const PROGRESS: u16 = 15;
+const LEAVING: u16 = 16;
+
+/// By their number on the wire.
+const REFUSALS: [Option<Refusal>; 3] = [None, Some(Refusal::TooLarge), Some(Refusal::OutOfMemory)];
 
 const MAX_WORDS: usize = 9;
 
@@ -68,6 +76,25 @@ pub enum Control {
     },
     Retracted {
         send: u64,
+    },
+    /// The sender has given up, and its memory may change from here on. It needs no answer.
+    Abandon {
+        label: Label,
+        send: u64,
+    },
+    /// The receiver wants no more of a message. With no reason, it has abandoned the transfer.
+    Refuse {
+        send: u64,
+        reason: Option<Refusal>,
+    },
+    /// The receiver is closing, and will not take this message.
+    Leaving {
+        send: u64,
+    },
+    /// The receiver has this many bytes so far. It only informs, and may be left out.
+    Progress {
+        send: u64,
+        bytes: u64,
     },
     /// Asks for credit. It is always answered.
     Starved,
@@ -154,6 +181,15 @@ impl Control {
                 Encoded::new(RETRACT, channel, [a, b, send])
             }
             Self::Retracted { send } => Encoded::new(RETRACTED, 0, [send]),
+            Self::Abandon { label: Label { channel, words: [a, b] }, send } => {
+                Encoded::new(ABANDON, channel, [a, b, send])
+            }
+            Self::Refuse { send, reason } => {
+                let number = REFUSALS.iter().position(|&known| known == reason).unwrap_or(0);
+                Encoded::new(REFUSE, 0, [send, number as u64])
+            }
+            Self::Leaving { send } => Encoded::new(LEAVING, 0, [send]),
+            Self::Progress { send, bytes } => Encoded::new(PROGRESS, 0, [send, bytes]),
             Self::Starved => Encoded::new(STARVED, 0, []),
             Self::Credit { bytes, answer } => Encoded::new(CREDIT, 0, [bytes, answer.into()]),
             Self::Goodbye => Encoded::new(GOODBYE, 0, []),
@@ -180,6 +216,10 @@ impl Control {
             TAKEN => Self::Taken { send: a, offset: b, len: c },
             RETRACT => Self::Retract { label, send: c },
             RETRACTED => Self::Retracted { send: a },
+            ABANDON => Self::Abandon { label, send: c },
+            REFUSE => Self::Refuse { send: a, reason: *REFUSALS.get(b as usize)? },
+            LEAVING => Self::Leaving { send: a },
+            PROGRESS => Self::Progress { send: a, bytes: b },
             STARVED => Self::Starved,
             CREDIT => Self::Credit { bytes: a, answer: b != 0 },
             GOODBYE => Self::Goodbye,
@@ -203,7 +243,7 @@ mod tests {
 
         #[test]
         fn whatever_decodes_survives_encoding(
-            kind in 0u16..16,
+            kind in 0u16..18,
             channel: u16,
             words in prop::collection::vec(prop_oneof![0u64..40, any::<u64>()], 2..12),
         ) {
