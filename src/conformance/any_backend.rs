@@ -68,4 +68,12 @@ unsafe impl Bulk for AnyBackend {
         // SAFETY: this method's caller makes the same promise.
         unsafe { self.backend.bulk().ok_or_else(missing)?.read(link, read) }
     }
+
+    fn release_destination(&mut self, link: LinkId, id: u64) -> bool {
+        self.backend.bulk().is_some_and(|bulk| bulk.release_destination(link, id))
+    }
+
+    fn revokes_at_once(&self) -> bool {
+        matches!(&self.backend, Backend::Bulk(bulk) if bulk.revokes_at_once())
+    }
 }

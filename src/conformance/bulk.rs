@@ -11,6 +11,7 @@ pub const CHECKS: &[Check] = &[
     ("bulk/revoked-before-the-read", |start| revoked_early(start, None)),
     ("bulk/revoked-as-the-read-starts", |start| revoked_early(start, Some(0))),
     ("bulk/revoked-during-the-read", |start| revoked_early(start, Some(1))),
+    ("bulk/released-destination", released_destination),
 ];
 
 /// A backend may refuse an exposure or a read, so each is tried this often.
@@ -156,11 +157,33 @@ fn revoked_early(start: &Factory, polls: Option<usize>) -> Checked {
     started |= polls.is_none() && bench.read(key, original.len())?;
 
     bench.await_reads(started.into())?;
+    let at_once = bench.pair.a.backend.bulk().ok_or("no bulk")?.revokes_at_once();
     let log = &bench.pair.b.log;
     if log.reads.first().is_some_and(|(_, result)| result.is_ok())
-        && log.links[&ba].received_at_last_read < warning
+        && (at_once || log.links[&ba].received_at_last_read < warning)
     {
-        bench.destinations[0].holds("a read reported ahead of its owner's frame", &original)?;
+        bench.destinations[0].holds("a read of a revoked region", &original)?;
+    }
+    bench.pair.send(8)?;
+    bench.pair.settle()
+}
+
+/// Whether or not the backend agrees to let go of a read under way, that read is reported once.
+fn released_destination(start: &Factory) -> Checked {
+    let mut bench = Bench::new(start)?;
+    let key = bench.expose(0)?;
+    let started = bench.read(key, bench.source.len())?;
+    let Pair { a, b, ba, .. } = &mut bench.pair;
+    a.poll()?;
+    b.poll()?;
+    let pending = started && b.log.reads.is_empty();
+    let released = pending && b.backend.bulk().ok_or("no bulk")?.release_destination(*ba, 0);
+    if released {
+        bench.destinations[0].room().fill(Guarded::FILL);
+    }
+    bench.await_reads(started.into())?;
+    if released {
+        bench.destinations[0].holds("a released destination", &[])?;
     }
     bench.pair.send(8)?;
     bench.pair.settle()

@@ -11,7 +11,8 @@ use super::{Error, LinkId, Transport};
 ///
 /// - write to an exposed region, or read it within this process after [`revoke`](Self::revoke);
 /// - touch a read's destination outside its bounds, or after
-///   [`Events::read_done`](super::Events::read_done) has reported that read;
+///   [`Events::read_done`](super::Events::read_done) has reported that read or
+///   [`release_destination`](Self::release_destination) has said yes;
 /// - do either after [`Transport::disconnect`] of the link has
 ///   returned, or after the backend is dropped.
 ///
@@ -37,6 +38,18 @@ pub unsafe trait Bulk: Transport {
     /// The destination stays writable, and otherwise unused, until the read is reported or the
     /// link is disconnected.
     unsafe fn read(&mut self, link: LinkId, read: Read) -> Result<(), Error>;
+
+    /// Stops touching a read's destination at once, if it can, and says whether it has. The read is
+    /// still reported. This lets a receiver abandon a transfer whose sender has stalled.
+    fn release_destination(&mut self, _link: LinkId, _id: u64) -> bool {
+        false
+    }
+
+    /// Whether a read that succeeds never holds bytes from after a [`revoke`](Self::revoke). This
+    /// lets a sender abandon a transfer while its link is full.
+    fn revokes_at_once(&self) -> bool {
+        false
+    }
 }
 
 /// A run of this process's memory, never empty.

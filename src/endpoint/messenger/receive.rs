@@ -161,12 +161,22 @@ impl Messenger {
         for key in self.receives.keys_where(|one| one.peer == peer && one.send == send) {
             self.quit(handler, key, Quitter::Sender);
         }
+        // A read of what it revoked may have failed, which says nothing about later ones.
+        if let Some(state) = self.roster.peers.get_mut(peer.0) {
+            state.readable = true;
+        }
         self.abandonment_arrived(handler, peer, send);
     }
 
     fn quit(&mut self, handler: &mut impl Handler, receive: Key, quitter: Quitter) {
-        if let Some(incoming) = self.receives.get_mut(receive) {
-            incoming.quitter.get_or_insert(quitter);
+        let Some(incoming) = self.receives.get_mut(receive) else { return };
+        incoming.quitter.get_or_insert(quitter);
+        let route = incoming.route;
+        for id in self.reads.keys_where(|reading| reading.receive == receive) {
+            let bulk = self.backends.bulk(route);
+            if bulk.is_some_and(|bulk| bulk.release_destination(route.link, id.to_bits())) {
+                self.end_read(id, false);
+            }
         }
         self.finish_if_full(handler, receive);
     }

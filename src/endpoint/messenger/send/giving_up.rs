@@ -29,14 +29,17 @@ impl Messenger {
     }
 
     /// Ends a send in [`Error::Abandoned`], matched or not, without waiting for its receiver. One
-    /// that has memory exposed ends only when the link has taken one more frame.
+    /// whose memory the receiver can read unaided ends only when the link has taken one more frame.
     pub fn abandon_send(&mut self, handler: &mut impl Handler, SendId(key): SendId) {
         let Some(outgoing) = self.sends.get_mut(key) else { return };
         let Outgoing { peer, label, stage, .. } = *outgoing;
         let notice = Control::Abandon { label, send: key.to_bits() };
+        let bulk = self.roster.peers.get(peer.0).and_then(|state| self.backends.bulk(state.route));
+        let needs_no_warning =
+            outgoing.exposed.is_empty() || bulk.is_some_and(|bulk| bulk.revokes_at_once());
         match stage {
             Stage::Queued(_) => self.finish_send(handler, key, Err(Error::Abandoned)),
-            Stage::Offered if outgoing.exposed.is_empty() => {
+            Stage::Offered if needs_no_warning => {
                 self.control(peer, notice);
                 self.finish_send(handler, key, Err(Error::Abandoned));
             }
