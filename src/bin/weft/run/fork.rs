@@ -1,8 +1,11 @@
 //! Starts processes by `fork`, where `std::process::Command` would make a job slow to start.
 
-use std::ffi::{CString, OsStr, c_char};
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, OsString, c_char};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::{io, ptr};
 
 use rustix::pipe::{PipeFlags, pipe_with};
@@ -10,7 +13,7 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
-use super::sys::{check, unblock_all};
+use super::sys::{block, check, unblock_all};
 
 /// Makes a copy of this process that goes by another name, runs `child`, and exits with its result.
 /// Returns `None` if there are other threads, whose locks the copy could not get.
@@ -44,11 +47,23 @@ fn retitle(name: &str) {
     }
 }
 
+/// Makes a command die with this thread, and start with exactly these signals blocked.
+pub fn tether(command: &mut Command, blocked: &'static [i32]) {
+    let prepare = move || {
+        unblock_all();
+        blocked.iter().copied().for_each(block);
+        Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
+    };
+    // SAFETY: it makes only system calls: it neither allocates nor takes a lock.
+    unsafe { command.pre_exec(prepare) };
+}
+
 /// A program that is started many times, without waiting for each `exec`.
 pub struct Program {
     path: CString,
     arguments: Vec<CString>,
     environment: Vec<CString>,
+    directory: Option<CString>,
     /// A child that cannot become the program writes its `errno` here.
     failures: (OwnedFd, OwnedFd),
 }
@@ -70,14 +85,21 @@ pub struct Setup<'a> {
 
 impl Program {
     /// `arguments` starts with the program's name.
-    pub fn new<'a>(path: &OsStr, arguments: impl Iterator<Item = &'a OsStr>) -> io::Result<Self> {
+    pub fn new<'a>(
+        path: &OsStr,
+        arguments: impl Iterator<Item = &'a OsStr>,
+        environment: &BTreeMap<OsString, OsString>,
+        directory: Option<&OsStr>,
+    ) -> io::Result<Self> {
         let arguments = arguments.map(|word| CString::new(word.as_bytes()));
-        let environment = std::env::vars_os()
+        let environment = environment
+            .iter()
             .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
         Ok(Self {
             path: CString::new(path.as_bytes())?,
             arguments: arguments.collect::<Result<_, _>>()?,
             environment: environment.collect::<Result<_, _>>()?,
+            directory: directory.map(|path| CString::new(path.as_bytes())).transpose()?,
             failures: pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?,
         })
     }
@@ -99,7 +121,8 @@ impl Program {
             let _ = process::setpgid(Some(pid), Some(pid));
             return Ok(pid);
         }
-        let error = setup.apply(parent).err().unwrap_or_else(|| {
+        let enter = |()| Ok(self.directory.as_deref().map_or(Ok(()), process::chdir)?);
+        let error = setup.apply(parent).and_then(enter).err().unwrap_or_else(|| {
             // SAFETY: both arrays end with a null and point to live C strings. The path has a
             // slash, so this differs from `execve` only in giving a script with no #! to the shell.
             unsafe { libc::execvpe(self.path.as_ptr(), arguments.as_ptr(), environment.as_ptr()) };

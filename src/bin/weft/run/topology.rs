@@ -1,9 +1,11 @@
 //! Divides the CPUs that the launcher may use among the ranks, along NUMA and core boundaries.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use rustix::thread::{CpuSet, sched_getaffinity};
+
+use super::link::Level;
 
 /// The hardware threads of one core.
 type Core = Vec<usize>;
@@ -49,6 +51,26 @@ impl Topology {
 
     pub fn core_count(&self) -> usize {
         self.0.iter().map(Vec::len).sum()
+    }
+
+    /// The allowed CPUs of each thread, core, node or socket.
+    pub fn groups(&self, level: Level) -> Vec<Vec<usize>> {
+        let cores = self.0.concat();
+        match level {
+            Level::Thread => cores.concat().into_iter().map(|cpu| vec![cpu]).collect(),
+            Level::Core => cores,
+            Level::Numa => self.0.iter().map(|node| node.concat()).collect(),
+            Level::Socket => {
+                let mut sockets = BTreeMap::<String, Vec<usize>>::new();
+                for core in cores {
+                    let cpu = format!("/sys/devices/system/cpu/cpu{}", core[0]);
+                    let id = fs::read_to_string(cpu + "/topology/physical_package_id");
+                    sockets.entry(id.unwrap_or_default()).or_default().extend(core);
+                }
+                sockets.into_values().collect()
+            }
+            Level::Host => vec![cores.concat()],
+        }
     }
 
     /// The CPUs of each rank, or `None` if there are more ranks than CPUs.

@@ -9,13 +9,15 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 use rustix::io::{Errno, ioctl_fionbio};
 
-use crate::run::link::{self, OUTPUT_WINDOW, Report, Stream};
+use crate::run::link::{OUTPUT_WINDOW, Outbox, Report, Stream};
 
-/// Something that may have become readable.
+/// Something that may have become ready.
 #[derive(Clone, Copy)]
 pub enum Source {
     Link,
     Signals,
+    /// The link or rank 0's input has room again.
+    Room,
     Pmi(u32),
     Output(u32, Stream),
 }
@@ -25,6 +27,7 @@ impl Source {
         let (kind, rank) = match self {
             Self::Link => (0, 0),
             Self::Signals => (1, 0),
+            Self::Room => (1, 1),
             Self::Pmi(rank) => (2, rank),
             Self::Output(rank, stream) => (3 + stream as u64, rank),
         };
@@ -35,7 +38,8 @@ impl Source {
         let data = event.data.u64();
         match (data >> 32, data as u32) {
             (0, _) => Self::Link,
-            (1, _) => Self::Signals,
+            (1, 0) => Self::Signals,
+            (1, _) => Self::Room,
             (2, rank) => Self::Pmi(rank),
             (kind, rank) => Self::Output(rank, Stream::BOTH[kind as usize - 3]),
         }
@@ -44,24 +48,34 @@ impl Source {
 
 pub struct Hub {
     epoll: OwnedFd,
-    link: BorrowedFd<'static>,
-    unsent: Vec<u8>,
-    link_is_full: bool,
+    reports: OwnedFd,
+    unsent: Outbox,
     last_read: Vec<u8>,
 }
 
 impl Hub {
-    pub fn new(link: BorrowedFd<'static>) -> io::Result<Self> {
-        ioctl_fionbio(link, true)?;
+    pub fn new(orders: BorrowedFd<'_>, reports: BorrowedFd<'_>) -> io::Result<Self> {
+        ioctl_fionbio(orders, true)?;
+        ioctl_fionbio(reports, true)?;
         let hub = Self {
             epoll: epoll::create(CreateFlags::CLOEXEC)?,
-            link,
-            unsent: Vec::new(),
-            link_is_full: false,
+            // A number of its own, since the two may be one socket and are watched apart.
+            reports: reports.try_clone_to_owned()?,
+            unsent: Outbox::starting_with_preamble(),
             last_read: Vec::with_capacity(OUTPUT_WINDOW),
         };
-        hub.watch(link, Source::Link)?;
+        hub.watch(orders, Source::Link)?;
+        hub.watch_for_room(&hub.reports, false)?;
         Ok(hub)
+    }
+
+    /// Ends the next wait once `descriptor` can be written. `again`: it has been watched before.
+    pub fn watch_for_room(&self, descriptor: impl AsFd, again: bool) -> io::Result<()> {
+        let (data, flags) = (Source::Room.to_data(), EventFlags::OUT | EventFlags::ONESHOT);
+        Ok(match again {
+            true => epoll::modify(&self.epoll, descriptor, data, flags),
+            false => epoll::add(&self.epoll, descriptor, data, flags),
+        }?)
     }
 
     pub fn watch(&self, descriptor: impl AsFd, source: Source) -> io::Result<()> {
@@ -74,12 +88,8 @@ impl Hub {
 
     /// Sends as many reports as the link takes, and waits for something to do.
     pub fn wait(&mut self, timeout: Option<Duration>) -> io::Result<Vec<Source>> {
-        self.send()?;
-        if self.link_is_full == self.unsent.is_empty() {
-            self.link_is_full = !self.link_is_full;
-            let mut flags = EventFlags::IN;
-            flags.set(EventFlags::OUT, self.link_is_full);
-            epoll::modify(&self.epoll, self.link, Source::Link.to_data(), flags)?;
+        if !self.send()? {
+            self.watch_for_room(&self.reports, true)?;
         }
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
         let mut events = Vec::with_capacity(64);
@@ -96,33 +106,17 @@ impl Hub {
     }
 
     pub fn report(&mut self, report: &Report, bytes: &[u8]) {
-        link::encode(&mut self.unsent, report, bytes);
+        self.unsent.push(report, bytes);
     }
 
     /// Reports the bytes that [`read`](Self::read) last returned.
     pub fn report_last_read(&mut self, report: &Report) {
-        link::encode(&mut self.unsent, report, &self.last_read);
+        self.unsent.push(report, &self.last_read);
     }
 
-    /// Sends the remaining reports, however long that takes.
-    pub fn finish(&mut self) -> io::Result<()> {
-        // Orders are refused from now on, so that the front end cannot be stuck giving one.
-        rustix::net::shutdown(self.link, rustix::net::Shutdown::Read)?;
-        ioctl_fionbio(self.link, false)?;
-        self.send()
-    }
-
-    fn send(&mut self) -> io::Result<()> {
-        let mut sent = 0;
-        while sent < self.unsent.len() {
-            match rustix::io::write(self.link, &self.unsent[sent..]) {
-                Ok(count) => sent += count,
-                Err(Errno::AGAIN) => break,
-                Err(Errno::INTR) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        self.unsent.drain(..sent);
-        Ok(())
+    /// Sends as many reports as the link takes, and returns whether that was all.
+    pub fn send(&mut self) -> io::Result<bool> {
+        self.unsent.send(&self.reports)?;
+        Ok(self.unsent.is_empty())
     }
 }

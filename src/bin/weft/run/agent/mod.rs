@@ -1,24 +1,32 @@
 //! The process that owns the ranks of one host. It follows orders, and kills them when none can come.
 //!
-//! Its standard output is the link, in both directions, and its standard input is for rank 0.
+//! On the launcher's host, its standard output is the link in both directions, and its standard input
+//! is for rank 0. Elsewhere those two are the link, which also carries rank 0's input.
 
 mod hub;
+mod input;
+mod keeper;
 mod program;
 mod rank;
 mod spawn;
 
 use std::collections::HashMap;
 use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
+use weft::transport::preamble::Likeness;
 
 use self::hub::{Hub, Source};
+use self::input::Input;
+pub use self::keeper::serve_remotely;
 use self::program::Refusal;
 use self::rank::Rank;
 use self::spawn::Spawner;
-use super::link::{Ending, Inbox, OUTPUT_WINDOW, Order, Report, Stream};
+use super::link::{Ending, Inbox, OUTPUT_WINDOW, Order, Plan, Report, Stream};
+use super::silence::Silence;
 use super::sys::SignalQueue;
 use super::{descendants, signals};
 
@@ -31,9 +39,13 @@ const LINGER: Duration = Duration::from_secs(1);
 /// The window once the ranks have ended, which lets such a filter finish despite a slow reader.
 const LAST_WINDOW: usize = 2 << 20;
 
-/// Runs this process as an agent.
+/// Runs this process as the agent of the launcher's own host.
 pub fn serve() -> ExitCode {
-    let result = Agent::new().and_then(|mut agent| agent.run());
+    serve_under(None)
+}
+
+fn serve_under(keeper: Option<Pid>) -> ExitCode {
+    let result = Agent::new(keeper).and_then(|mut agent| agent.run());
     let Err(error) = result else {
         return ExitCode::SUCCESS;
     };
@@ -46,18 +58,28 @@ pub fn serve() -> ExitCode {
 
 struct Agent {
     hub: Hub,
+    orders: BorrowedFd<'static>,
+    inbox: Inbox,
+    greeted: bool,
+    /// The parent, on another host than the launcher's.
+    keeper: Option<Pid>,
+    /// Rank 0's, where the link carries it.
+    input: Option<Input>,
+    silence: Option<Silence>,
+    paused: bool,
     signals: SignalQueue,
     phase: Phase,
     spawner: Option<Spawner>,
     ranks: Vec<Rank>,
-    running: HashMap<Pid, u32>,
+    running: HashMap<Pid, usize>,
     has_children: bool,
     window: usize,
     closed_streams: Vec<Stream>,
 }
 
 enum Phase {
-    AwaitingPlan,
+    /// For the plan, and then for the other hosts.
+    Waiting,
     Starting,
     Running,
     /// The ranks have ended, and something that they started has not.
@@ -70,7 +92,7 @@ enum Phase {
 }
 
 impl Agent {
-    fn new() -> io::Result<Self> {
+    fn new(keeper: Option<Pid>) -> io::Result<Self> {
         let mut handled = signals::passed_on();
         handled.push(libc::SIGCHLD);
         let signals = SignalQueue::new(handled)?;
@@ -78,12 +100,20 @@ impl Agent {
         rustix::process::setsid()?;
         rustix::thread::set_name(&std::ffi::CString::new(NAME)?)?;
         descendants::adopt_orphans()?;
-        let hub = Hub::new(rustix::stdio::stdout())?;
+        let orders = keeper.map_or(rustix::stdio::stdout(), |_| rustix::stdio::stdin());
+        let hub = Hub::new(orders, rustix::stdio::stdout())?;
         hub.watch(&signals, Source::Signals)?;
         Ok(Self {
             hub,
+            orders,
+            inbox: Inbox::default(),
+            greeted: false,
+            keeper,
+            input: None,
+            silence: None,
+            paused: false,
             signals,
-            phase: Phase::AwaitingPlan,
+            phase: Phase::Waiting,
             spawner: None,
             ranks: Vec::new(),
             running: HashMap::new(),
@@ -94,12 +124,11 @@ impl Agent {
     }
 
     fn run(&mut self) -> io::Result<()> {
-        let mut inbox = Inbox::default();
         loop {
             // Ranks start one in each turn, so that the first are served while the rest start.
             self.start_next_rank()?;
             let timeout = match self.phase {
-                Phase::AwaitingPlan => None,
+                Phase::Waiting => None,
                 Phase::Starting => Some(Duration::ZERO),
                 Phase::Killing => break,
                 _ if !self.has_children => break,
@@ -113,33 +142,73 @@ impl Agent {
                     left => left,
                 },
             };
-            for source in self.hub.wait(timeout)? {
-                match source {
-                    Source::Link => self.read_orders(&mut inbox)?,
-                    Source::Signals => self.read_signals(),
-                    Source::Pmi(rank) => self.ranks[rank as usize].read_requests(&mut self.hub),
-                    Source::Output(rank, stream) => {
-                        self.ranks[rank as usize].read_output(stream, self.window, &mut self.hub);
-                    }
+            self.turn(timeout)?;
+        }
+        self.finish()
+    }
+
+    /// Waits once, and deals with what came.
+    fn turn(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        let next_look = self.silence.as_ref().map(Silence::interval);
+        for source in self.hub.wait(timeout.into_iter().chain(next_look).min())? {
+            match source {
+                Source::Link => self.read_orders()?,
+                Source::Signals => self.read_signals(),
+                Source::Room => {}
+                Source::Pmi(rank) => {
+                    let index = self.index_of(rank)?;
+                    self.ranks[index].read_requests(&mut self.hub);
+                }
+                Source::Output(rank, stream) => {
+                    let index = self.index_of(rank)?;
+                    self.ranks[index].read_output(stream, self.window, &mut self.hub);
                 }
             }
         }
-        self.finish()
+        if let Some(input) = &mut self.input {
+            input.hand_over(&mut self.hub)?;
+        }
+        if self.keeper.is_some_and(|keeper| rustix::process::getppid() != Some(keeper)) {
+            return self.quit("its agent, the parent of the ranks, was killed".into());
+        }
+        if let Some(silence) = &mut self.silence
+            && !self.paused
+            && silence.is_too_long()
+        {
+            let timeout = silence.timeout();
+            return self.quit(format!("it heard nothing from the launcher for {timeout:?}"));
+        }
+        Ok(())
+    }
+
+    /// Says why, in case anybody still listens.
+    fn quit(&mut self, why: String) -> io::Result<()> {
+        self.hub.report(&Report::Quitting(why), &[]);
+        self.hub.send()?;
+        Err(io::ErrorKind::BrokenPipe.into())
+    }
+
+    /// Where a rank that has been started is in `ranks`.
+    fn index_of(&self, rank: u32) -> io::Result<usize> {
+        let index = self.spawner.as_ref().and_then(|spawner| spawner.index_of(rank));
+        let index = index.filter(|&index| index < self.ranks.len());
+        index.ok_or_else(|| io::Error::other(format!("rank {rank} is not here")))
     }
 
     fn start_next_rank(&mut self) -> io::Result<()> {
         let (Phase::Starting, Some(spawner)) = (&self.phase, &self.spawner) else {
             return Ok(());
         };
-        let number = self.ranks.len() as u32;
-        match spawner.start(number) {
+        let index = self.ranks.len();
+        let input = self.input.as_mut().and_then(Input::take_reader);
+        match spawner.start(index, input.as_ref().map(AsFd::as_fd)) {
             Ok(started) => {
-                if number + 1 == spawner.ranks() {
+                if index + 1 == spawner.ranks() {
                     self.phase = Phase::Running;
                 }
                 self.has_children = true;
-                self.running.insert(started.pid, number);
-                let mut rank = Rank::new(number, started, &self.hub)?;
+                self.running.insert(started.pid, index);
+                let mut rank = Rank::new(spawner.rank(index), started, &self.hub)?;
                 for &stream in &self.closed_streams {
                     rank.close_output(stream, &self.hub);
                 }
@@ -155,31 +224,68 @@ impl Agent {
         self.phase = Phase::Killing;
     }
 
-    fn read_orders(&mut self, inbox: &mut Inbox) -> io::Result<()> {
-        if !inbox.fill(rustix::stdio::stdout()) {
+    fn read_orders(&mut self) -> io::Result<()> {
+        let mut inbox = std::mem::take(&mut self.inbox);
+        if !inbox.fill(self.orders) {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        while let Some((order, bytes)) = inbox.take()? {
+        self.silence.iter_mut().for_each(Silence::broken);
+        if !self.greeted
+            && let Some(preamble) = inbox.take_preamble()?
+        {
+            // The front end has this side's preamble, and explains any mismatch.
+            preamble.check(Likeness::Wire).map_err(|_| io::ErrorKind::BrokenPipe)?;
+            self.greeted = true;
+        }
+        while self.greeted
+            && let Some((order, bytes)) = inbox.take()?
+        {
             self.obey(order, bytes)?;
+        }
+        self.inbox = inbox;
+        Ok(())
+    }
+
+    fn prepare(&mut self, plan: Plan) -> io::Result<()> {
+        let apps_exist = plan.ranks.iter().all(|&(_, app)| (app as usize) < plan.apps.len());
+        if plan.ranks.is_empty() || !apps_exist || !(1..=2).contains(&plan.outputs.len()) {
+            return Err(io::Error::other("the launcher's plan makes no sense"));
+        }
+        self.silence = plan.timeout.map(Silence::new);
+        if self.keeper.is_some() && plan.ranks[0].0 == 0 {
+            self.input = Some(Input::new(&self.hub)?);
+        }
+        match Spawner::new(plan) {
+            Ok(mut spawner) => {
+                for line in spawner.notes.drain(..) {
+                    self.hub.report(&Report::Note(line), &[]);
+                }
+                self.hub.report(&Report::Ready, &[]);
+                self.spawner = Some(spawner);
+            }
+            Err(refusal) => self.refuse(refusal),
         }
         Ok(())
     }
 
     fn obey(&mut self, order: Order, bytes: &[u8]) -> io::Result<()> {
         match order {
-            Order::Start(plan) => match Spawner::new(plan) {
-                Ok(spawner) => {
-                    for line in spawner.binding_report() {
-                        self.hub.report(&Report::Note(line), &[]);
-                    }
-                    self.spawner = Some(spawner);
+            Order::Prepare(plan) => self.prepare(*plan)?,
+            Order::Start => {
+                if matches!(self.phase, Phase::Waiting) && self.spawner.is_some() {
                     self.phase = Phase::Starting;
                 }
-                Err(refusal) => self.refuse(refusal),
-            },
-            Order::Reply { rank } => self.ranks[rank as usize].reply(bytes, &mut self.hub),
+            }
+            Order::Ping => self.hub.report(&Report::Alive, &[]),
+            Order::Pause => self.paused = true,
+            Order::Input => self.input.iter_mut().for_each(|input| input.push(bytes)),
+            Order::Reply { rank } => {
+                let index = self.index_of(rank)?;
+                self.ranks[index].reply(bytes, &mut self.hub);
+            }
             Order::Written { rank, stream, bytes } => {
-                self.ranks[rank as usize].resume_output(stream, bytes, &self.hub)?;
+                let index = self.index_of(rank)?;
+                self.ranks[index].resume_output(stream, bytes, &self.hub)?;
             }
             Order::Close(stream) => {
                 self.closed_streams.push(stream);
@@ -187,7 +293,10 @@ impl Agent {
                     rank.close_output(stream, &self.hub);
                 }
             }
-            Order::Signal(signal) => self.signal_ranks(signal, None),
+            Order::Signal(signal) => {
+                self.paused &= signal != libc::SIGCONT;
+                self.signal_ranks(signal, None);
+            }
             Order::Terminate { signal, spared } => {
                 self.signal_ranks(signal, spared);
                 self.signal_ranks(libc::SIGCONT, None);
@@ -204,8 +313,8 @@ impl Agent {
         let Some(signal) = Signal::from_named_raw(signal) else {
             return;
         };
-        for (number, rank) in (0..).zip(&self.ranks) {
-            if spared != Some(number) {
+        for rank in &self.ranks {
+            if spared != Some(rank.number) {
                 rank.signal(signal);
             }
         }
@@ -227,15 +336,16 @@ impl Agent {
     }
 
     fn reaped(&mut self, pid: Pid, status: WaitStatus) {
-        let Some(rank) = self.running.remove(&pid) else {
+        let Some(index) = self.running.remove(&pid) else {
             return;
         };
-        self.ranks[rank as usize].pid = None;
-        if let Some(refusal) = self.spawner.as_ref().and_then(Spawner::failure) {
+        let rank = self.ranks[index].number;
+        self.ranks[index].pid = None;
+        if let Some(refusal) = self.spawner.as_ref().and_then(|spawner| spawner.failure(index)) {
             return self.refuse(refusal);
         }
         // Its last request may be the abort that explains its exit.
-        self.ranks[rank as usize].read_requests(&mut self.hub);
+        self.ranks[index].read_requests(&mut self.hub);
         let ending = match status.terminating_signal() {
             Some(signal) => Ending::Killed(signal),
             None => Ending::Exited(status.exit_status().unwrap_or(1) as u8),
@@ -260,13 +370,18 @@ impl Agent {
             self.signal_ranks(libc::SIGKILL, None);
             descendants::kill_all(None, |pid, status| self.reaped(pid, status));
         }
+        self.input = None;
         for rank in &mut self.ranks {
             for stream in Stream::BOTH {
                 // Not until the end of the stream: a process outside the job may hold it open.
                 while rank.read_output(stream, 2 * LAST_WINDOW, &mut self.hub) {}
+                rank.close_output(stream, &self.hub);
             }
         }
         self.hub.report(&Report::Finished, &[]);
-        self.hub.finish()
+        while !self.hub.send()? {
+            self.turn(None)?;
+        }
+        Ok(())
     }
 }

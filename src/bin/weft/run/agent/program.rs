@@ -18,17 +18,27 @@ pub struct Refusal {
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-/// Looks in `PATH` and then, as users of other launchers expect, in the current directory.
-pub fn find(name: &OsStr) -> Result<PathBuf, Refusal> {
+/// Looks in `search` and then, as users of other launchers expect, in the directory that the ranks
+/// start in and in the launcher's. If there is a `directory`, the result is absolute.
+pub fn find(
+    name: &OsStr,
+    search: Option<&OsStr>,
+    directory: Option<&Path>,
+) -> Result<PathBuf, Refusal> {
     let is_path = name.as_bytes().contains(&b'/');
-    let candidates: Vec<PathBuf> = if is_path {
+    let mut candidates: Vec<PathBuf> = if is_path {
         vec![name.into()]
     } else {
-        let search = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-        let directories = std::env::split_paths(&search).chain([PathBuf::new()]);
+        let search = search.unwrap_or("/usr/bin:/bin".as_ref());
+        let directories = std::env::split_paths(search).chain([PathBuf::new()]);
         let inside = |directory| Path::new(".").join::<PathBuf>(directory).join(name);
         directories.map(inside).collect()
     };
+    if let Some(directory) = directory {
+        let bases = [directory.to_owned(), std::env::current_dir().unwrap_or_default()];
+        let from = |base| candidates.iter().map(move |path| Path::join(base, path));
+        candidates = bases.iter().map(PathBuf::as_path).flat_map(from).collect();
+    }
     let runs = |path: &&PathBuf| path.is_file() && access(*path, Access::EXEC_OK).is_ok();
     if let Some(path) = candidates.iter().find(runs) {
         return Ok(path.clone());
@@ -39,7 +49,7 @@ pub fn find(name: &OsStr) -> Result<PathBuf, Refusal> {
         let why = "there is no such program in PATH or in the current directory";
         refusal(name, NOT_FOUND, why)
     } else {
-        match Path::new(name).metadata() {
+        match candidates[0].metadata() {
             Ok(found) if found.is_dir() => refusal(name, NOT_EXECUTABLE, "it is a directory"),
             Ok(_) => refusal(name, NOT_EXECUTABLE, "it is not a regular file"),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {

@@ -12,7 +12,7 @@ use super::spawn::Started;
 use crate::run::link::{Report, Stream};
 
 pub struct Rank {
-    number: u32,
+    pub number: u32,
     /// `None` once reaped, when the id may become another process's.
     pub pid: Option<Pid>,
     pmi: Option<OwnedFd>,

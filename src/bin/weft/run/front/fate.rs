@@ -18,6 +18,9 @@ const SAME_REQUEST: Duration = Duration::from_millis(300);
 
 pub struct Fate {
     ranks: Vec<Membership>,
+    names: Names,
+    /// The cause cannot be the consequence of losing a host.
+    cause_is_settled: bool,
     anyone_joined: bool,
     /// The first rank to exit without harm, which does harm if others go on to wait for it.
     first_to_leave: Option<u32>,
@@ -28,6 +31,22 @@ pub struct Fate {
     terminate_at: Option<Instant>,
     stage: Stage,
     kill_after: Duration,
+}
+
+/// What to call ranks. In a job that needs no host names, both lists are empty.
+#[derive(Default)]
+pub struct Names {
+    pub hosts: Vec<String>,
+    pub host_of: Vec<usize>,
+}
+
+impl Names {
+    fn of(&self, rank: u32) -> String {
+        match self.host_of.get(rank as usize) {
+            Some(&host) => format!("rank {rank} ({})", self.hosts[host]),
+            None => format!("rank {rank}"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,9 +89,11 @@ impl Verdict {
 }
 
 impl Fate {
-    pub fn new(ranks: u32, kill_after: Duration) -> Self {
+    pub fn new(ranks: u32, names: Names, kill_after: Duration) -> Self {
         Self {
             ranks: vec![Membership::Outside; ranks as usize],
+            names,
+            cause_is_settled: false,
             anyone_joined: false,
             first_to_leave: None,
             cause: None,
@@ -99,9 +120,9 @@ impl Fate {
         let status = (code as u8).max(u8::from(code != 0));
         // A whole line of Weft's own is one that the rank has printed already.
         if reason.starts_with("weft: ") {
-            return self.fail(Verdict { status, message: None }, now);
+            return self.blame(Cause::Other(Verdict { status, message: None }), Some(now));
         }
-        let mut message = format!("rank {rank} aborted the job with code {code}");
+        let mut message = format!("{} aborted the job with code {code}", self.name(rank));
         if !reason.is_empty() {
             message += ": ";
             message += &reason.replace(char::is_control, " ");
@@ -111,7 +132,27 @@ impl Fate {
 
     /// Ends the job now.
     pub fn fail(&mut self, verdict: Verdict, now: Instant) {
+        self.cause_is_settled |= self.cause.is_none();
         self.blame(Cause::Other(verdict), Some(now));
+    }
+
+    /// Ends the job now. Ranks that missed the host's ranks may have failed first.
+    pub fn lost_host(&mut self, verdict: Verdict, now: Instant) {
+        if self.interrupted.is_some() {
+            return;
+        }
+        if !self.cause_is_settled && !matches!(self.cause, Some(Cause::Killed { .. })) {
+            self.cause = None;
+        }
+        self.fail(verdict, now);
+    }
+
+    pub fn name(&self, rank: u32) -> String {
+        self.names.of(rank)
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.stage != Stage::Running || self.cause.is_some()
     }
 
     /// A dying process closes its socket before its parent hears, and so perhaps after a peer has
@@ -143,8 +184,9 @@ impl Fate {
         if was_awaited || is_root_cause {
             self.cause = None;
         }
+        let name = self.name(rank);
         let exited = |status: u8, when: &str| {
-            let mut message = format!("rank {rank} exited with status {status}{when}");
+            let mut message = format!("{name} exited with status {status}{when}");
             if let signal @ 1..32 = i32::from(status) - 128 {
                 let signal = signals::describe(signal);
                 message += &format!(", as a wrapper script does when its program gets {signal}");
@@ -187,7 +229,8 @@ impl Fate {
             _ => return,
         };
         if self.stage == Stage::Running {
-            let message = format!("rank {rank} exited {how}, while other ranks wait for it");
+            let message =
+                format!("{} exited {how}, while other ranks wait for it", self.name(rank));
             self.fail(Verdict::new(1, message), now);
         }
     }
@@ -210,6 +253,20 @@ impl Fate {
         } else {
             None
         }
+    }
+
+    /// Somebody signals an agent on another host. That never hurries an end that has begun.
+    pub fn interrupt_from_afar(
+        &mut self,
+        signal: i32,
+        message: String,
+        now: Instant,
+    ) -> Option<Order> {
+        if self.stage != Stage::Running {
+            return None;
+        }
+        self.cause.get_or_insert(Cause::Other(Verdict::new(signals::exit_status(signal), message)));
+        self.interrupt(signal, now)
     }
 
     pub fn was_interrupted(&self) -> bool {
@@ -242,13 +299,15 @@ impl Fate {
     pub fn verdict(self, reader_left: bool) -> Verdict {
         match (self.cause, self.interrupted) {
             (Some(Cause::Other(verdict)), _) => verdict,
-            (Some(Cause::Vanished(rank)), _) => {
-                Verdict::new(1, format!("rank {rank} left the job without calling MPI_Finalize"))
-            }
+            (Some(Cause::Vanished(rank)), _) => Verdict::new(
+                1,
+                format!("{} left the job without calling MPI_Finalize", self.names.of(rank)),
+            ),
             (Some(Cause::Killed { rank, signal }), _) => Verdict {
                 status: signals::exit_status(signal),
-                message: (signal != SIGPIPE || !reader_left)
-                    .then(|| format!("rank {rank} was killed by {}", signals::describe(signal))),
+                message: (signal != SIGPIPE || !reader_left).then(|| {
+                    format!("{} was killed by {}", self.names.of(rank), signals::describe(signal))
+                }),
             },
             (None, Some((signal, _))) => Verdict::new(
                 signals::exit_status(signal),
@@ -264,7 +323,7 @@ mod tests {
     use super::*;
 
     fn two_joined() -> (Fate, Instant) {
-        let mut fate = Fate::new(2, Duration::from_secs(3));
+        let mut fate = Fate::new(2, Names::default(), Duration::from_secs(3));
         fate.joined(0);
         fate.joined(1);
         (fate, Instant::now())

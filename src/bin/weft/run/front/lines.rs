@@ -30,6 +30,10 @@ pub struct Merger {
     floor: Option<Floor>,
     /// Whether the output so far ends within a line.
     mid_line: bool,
+    /// The stream's name, if lines are tagged.
+    tag: Option<&'static str>,
+    /// The rank that wrote last.
+    latest: usize,
     /// Ready to be written.
     pub merged: Vec<u8>,
     /// Ranks and how many more of their bytes have been merged.
@@ -73,12 +77,14 @@ impl Source {
 }
 
 impl Merger {
-    pub fn new(ranks: u32) -> Self {
+    pub fn new(ranks: u32, tag: Option<&'static str>) -> Self {
         Self {
             sources: vec![Source::default(); ranks as usize],
             holding: BTreeSet::new(),
             floor: None,
             mid_line: false,
+            tag,
+            latest: 0,
             merged: Vec::new(),
             acknowledgements: Vec::new(),
         }
@@ -149,7 +155,22 @@ impl Merger {
         let source = &mut self.sources[rank];
         let whole = std::mem::take(&mut source.whole);
         let length = if whole > 0 { whole } else { source.held.len() };
-        self.merged.extend_from_slice(&source.held[..length]);
+        if let Some(stream) = self.tag {
+            // No line may pass for another rank's.
+            if std::mem::replace(&mut self.latest, rank) != rank
+                && std::mem::take(&mut self.mid_line)
+            {
+                self.merged.push(b'\n');
+            }
+            for line in source.held[..length].split_inclusive(|&byte| byte == b'\n') {
+                if !std::mem::take(&mut self.mid_line) {
+                    self.merged.extend_from_slice(format!("[1,{rank}]<{stream}>: ").as_bytes());
+                }
+                self.merged.extend_from_slice(line);
+            }
+        } else {
+            self.merged.extend_from_slice(&source.held[..length]);
+        }
         source.held = source.held[length..].to_vec();
         self.mid_line = whole == 0;
         source.lost_floor &= self.mid_line;
@@ -202,7 +223,7 @@ mod tests {
 
     #[test]
     fn a_prompt_gets_out_and_others_wait_for_its_end() {
-        let merger = &mut Merger::new(2);
+        let merger = &mut Merger::new(2, None);
         assert_eq!(feed(merger, 0, 0, "one\nname? "), "one\n");
         assert_eq!(feed(merger, 1, 1, "two\n"), "two\n");
         assert_eq!(at(merger, 100), "name? ");
@@ -212,7 +233,7 @@ mod tests {
 
     #[test]
     fn an_endless_line_delays_the_others_only_once() {
-        let merger = &mut Merger::new(2);
+        let merger = &mut Merger::new(2, None);
         feed(merger, 0, 0, ".");
         assert_eq!(at(merger, 100), ".");
         assert_eq!(feed(merger, 200, 1, "a\n"), "");
@@ -224,7 +245,7 @@ mod tests {
 
     #[test]
     fn a_line_that_stdio_cut_waits_for_its_end() {
-        let merger = &mut Merger::new(2);
+        let merger = &mut Merger::new(2, None);
         let lines = "x".repeat(STDIO_BLOCK - 4) + "\n";
         assert_eq!(feed(merger, 0, 0, &format!("{lines}sta")), lines);
         assert_eq!(at(merger, 3_600_000), "");
@@ -233,7 +254,7 @@ mod tests {
 
     #[test]
     fn unfinished_lines_come_last_and_a_note_starts_its_own() {
-        let merger = &mut Merger::new(2);
+        let merger = &mut Merger::new(2, None);
         merger.push(0, b"unfinished", Duration::ZERO);
         merger.push(1, b"whole\n", Duration::ZERO);
         merger.finish(Duration::ZERO);

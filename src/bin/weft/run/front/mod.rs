@@ -4,22 +4,25 @@ mod agent_link;
 mod fate;
 mod input;
 mod lines;
+mod mailbox;
 mod output;
 mod pmi;
+mod tunnel;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use weft::boot::wire::Message;
 
 use self::agent_link::AgentLink;
-use self::fate::{Fate, Verdict};
+use self::fate::{Fate, Names, Verdict};
+use self::mailbox::Mailbox;
 use self::output::Sink;
 use self::pmi::Outcome;
-use super::link::{self, Inbox, Order, Plan, Report, Stream};
+use super::link::{Order, Report, Stream};
 use super::sys::{self, SignalQueue};
 use super::{Job, signals};
 
@@ -39,153 +42,287 @@ pub fn launch(job: &Job) -> ExitCode {
     }
 }
 
-struct Front {
-    agent: AgentLink,
+struct Front<'a> {
+    job: &'a Job,
+    /// By host.
+    agents: Vec<AgentLink<'a>>,
+    /// How many are not ready to start their ranks.
+    unready: usize,
     signals: SignalQueue,
-    ranks: u32,
+    mailbox: Mailbox,
+    /// Asks for more input for a remote rank 0.
+    more_input: Option<Sender<()>>,
     server: pmi::Server,
     fate: Fate,
     /// By [`Stream`]. The last takes the launcher's own lines.
     sinks: Vec<Sink>,
-    /// PMI replies, sent together.
-    replies: Vec<u8>,
-    finished: bool,
 }
 
-impl Front {
-    fn start(job: &Job) -> io::Result<Self> {
+impl<'a> Front<'a> {
+    fn start(job: &'a Job) -> io::Result<Self> {
         let mut handled = signals::passed_on();
         handled.push(libc::SIGCHLD);
         let signals = SignalQueue::new(handled)?;
-        let agent = AgentLink::start(input::for_rank_zero()?)?;
-        let outputs = output::destinations();
-        let sink = |&stream| Sink::new(stream, job.ranks, agent.orders.clone());
-        let sinks = Stream::BOTH[..outputs.len()].iter().map(sink).collect();
-        agent.orders.send(&Order::Start(Plan {
-            ranks: job.ranks,
-            program: job.program.clone(),
-            arguments: job.arguments.clone(),
-            report_bindings: job.report_bindings,
-            outputs,
-        }));
+        let outputs = output::destinations(job.tag_output);
+        let mut plans = job.plans(&outputs);
+        let mut agents = Vec::with_capacity(plans.len());
+        // The local agent comes first: it is a copy of this process, and must hold no other link.
+        let local = job.hosts.iter().position(|host| host.remote.is_none());
+        let local = local.map(|host| {
+            let input = if host == 0 { input::for_rank_zero()? } else { None };
+            io::Result::Ok((host, AgentLink::local(plans.remove(host), input)?))
+        });
+        let local = local.transpose()?;
+        let remotes = job.hosts.iter().filter_map(|host| host.remote.as_ref());
+        for (remote, plan) in remotes.zip(plans) {
+            agents.push(AgentLink::remote(remote, plan)?);
+        }
+        if let Some((host, agent)) = local {
+            agents.insert(host, agent);
+        }
+
+        let ranks = job.host_of.len() as u32;
+        let mailbox = Mailbox::new()?;
+        let sink = |&stream| Sink::new(stream, ranks, job.tag_output, mailbox.poster());
+        let mut names = Names::default();
+        if job.leaves_this_host() {
+            names.hosts = job.hosts.iter().map(|host| host.name.clone()).collect();
+            names.host_of.clone_from(&job.host_of);
+        } else {
+            // There is no other host to wait for.
+            agents[0].send(&Order::Start, &[]);
+        }
         Ok(Self {
-            agent,
+            job,
+            unready: agents.len(),
+            agents,
             signals,
-            ranks: job.ranks,
-            server: pmi::Server::new(format!("weft-{}", std::process::id()), job.ranks),
-            fate: Fate::new(job.ranks, job.kill_after),
-            sinks,
-            replies: Vec::new(),
-            finished: false,
+            sinks: Stream::BOTH[..outputs.len()].iter().map(sink).collect(),
+            mailbox,
+            more_input: None,
+            server: pmi::Server::new(format!("weft-{}", std::process::id()), job),
+            fate: Fate::new(ranks, names, job.kill_after),
         })
     }
 
     fn run(mut self) -> io::Result<u8> {
-        let mut inbox = Inbox::default();
-        while !self.finished {
-            let [reported, signalled] = self.wait()?;
+        while self.agents.iter().any(AgentLink::is_open) {
+            self.agents.iter_mut().for_each(AgentLink::flush);
+            let (signalled, posted, reporting) = self.wait()?;
             while signalled && let Some(signal) = self.signals.take() {
                 self.pass_on(signal);
             }
-            if reported {
-                self.read_reports(&mut inbox)?;
+            if posted {
+                self.deliver_mail();
+            }
+            for host in reporting {
+                self.read_reports(host)?;
             }
             let now = Instant::now();
+            for host in 0..self.agents.len() {
+                if let Err(why) = self.agents[host].check_pulse(now) {
+                    self.lose(host, why);
+                }
+            }
             self.fate.check_for_absentee(self.server.barrier_is_pending(), now);
             if let Some(order) = self.fate.due(now) {
-                self.agent.orders.send(&order);
+                self.end_with(&order);
             }
         }
-        drop(self.agent);
+        drop(self.agents);
         // From here a signal ends the launcher itself, which may be waiting for a reader.
         drop(self.signals);
         conclude(self.fate, &mut self.sinks)
     }
 
-    /// Whether there are reports, and whether there are signals.
-    fn wait(&self) -> io::Result<[bool; 2]> {
-        let mut sources = [
-            PollFd::new(&self.agent.reports, PollFlags::IN),
+    /// Whether there are signals, whether there is mail, and the hosts that have something to read.
+    fn wait(&self) -> io::Result<(bool, bool, Vec<usize>)> {
+        let mut sources = vec![
             PollFd::new(&self.signals, PollFlags::IN),
+            PollFd::new(&self.mailbox, PollFlags::IN),
         ];
+        let mut owners = Vec::new();
+        for (host, agent) in self.agents.iter().enumerate() {
+            agent.add_sources(&mut sources);
+            owners.resize(sources.len() - 2, host);
+        }
         let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
-        let timeout = self.fate.deadline().map(left);
+        let deadlines = self.agents.iter().filter_map(AgentLink::deadline);
+        let timeout = deadlines.chain(self.fate.deadline()).min().map(left);
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
         rustix::io::retry_on_intr(|| poll(&mut sources, timeout.as_ref()))?;
-        Ok(sources.map(|source| !source.revents().is_empty()))
+        let is_ready = |index: usize| !sources[index].revents().is_empty();
+        let ready = (2..).zip(owners).filter(|&(index, _)| is_ready(index));
+        let mut hosts: Vec<usize> = ready.map(|(_, host)| host).collect();
+        hosts.dedup();
+        Ok((is_ready(0), is_ready(1), hosts))
+    }
+
+    fn tell_all(&mut self, order: &Order) {
+        self.agents.iter_mut().for_each(|agent| agent.send(order, &[]));
+    }
+
+    fn tell_host_of(&mut self, rank: u32, order: &Order, bytes: &[u8]) {
+        self.agents[self.job.host_of[rank as usize]].send(order, bytes);
+    }
+
+    /// Gives an order that ends the job.
+    fn end_with(&mut self, order: &Order) {
+        let is_impatient = *order == Order::Kill && self.fate.was_interrupted();
+        for agent in &mut self.agents {
+            agent.stop_waiting(is_impatient);
+        }
+        self.tell_all(order);
+    }
+
+    fn deliver_mail(&mut self) {
+        for (order, bytes) in self.mailbox.collect() {
+            match order {
+                Order::Written { rank, .. } => self.tell_host_of(rank, &order, &bytes),
+                Order::Input => self.tell_host_of(0, &order, &bytes),
+                _ => self.tell_all(&order),
+            }
+        }
     }
 
     fn pass_on(&mut self, signal: i32) {
-        let orders = &self.agent.orders;
         if signals::TERMINATING.contains(&signal) {
             if let Some(order) = self.fate.interrupt(signal, Instant::now()) {
-                orders.send(&order);
+                self.end_with(&order);
             }
         } else if signal == libc::SIGTSTP {
-            orders.send(&Order::Signal(signal));
+            self.tell_all(&Order::Signal(signal));
+            self.tell_all(&Order::Pause);
+            self.agents.iter_mut().for_each(AgentLink::flush_patiently);
             sys::suspend();
-            orders.send(&Order::Signal(libc::SIGCONT));
+            self.tell_all(&Order::Signal(libc::SIGCONT));
         } else if signal != libc::SIGCHLD {
-            orders.send(&Order::Signal(signal));
+            self.tell_all(&Order::Signal(signal));
         }
     }
 
-    fn read_reports(&mut self, inbox: &mut Inbox) -> io::Result<()> {
-        if !inbox.fill(&self.agent.reports) {
-            let message = "the launcher's agent, the parent of the ranks, was killed or failed";
-            self.fate.fail(Verdict::new(1, message.into()), Instant::now());
-            self.finished = true;
+    fn read_reports(&mut self, host: usize) -> io::Result<()> {
+        let was_awaited = self.agents[host].is_awaited();
+        let mut reports = Vec::new();
+        let mut outcome = self.agents[host].read(&mut reports);
+        if was_awaited && !self.agents[host].is_awaited() {
+            // Many logins at once are slow, and not stuck while they keep arriving.
+            self.agents.iter_mut().for_each(AgentLink::wait_anew);
         }
-        while let Some((report, bytes)) = inbox.take()? {
-            self.handle(report, bytes)?;
+        for (report, bytes) in reports {
+            if let Err(why) = self.validate(host, &report) {
+                outcome = Err(why);
+                break;
+            }
+            self.handle(host, report, &bytes)?;
         }
-        self.agent.orders.send_frames(&self.replies);
-        self.replies.clear();
+        if let Err(why) = outcome {
+            self.lose(host, why);
+        }
         Ok(())
     }
 
-    fn handle(&mut self, report: Report, bytes: &[u8]) -> io::Result<()> {
+    /// Refuses a report that ends the link, or that is not this agent's to make.
+    fn validate(&self, host: usize, report: &Report) -> Result<(), String> {
+        let is_sound = match *report {
+            Report::Quitting(ref why) => return Err(why.clone()),
+            Report::Output { stream, .. } if stream as usize >= self.sinks.len() => false,
+            Report::Output { rank, .. }
+            | Report::Request { rank }
+            | Report::Disconnected { rank }
+            | Report::Ended { rank, .. } => self.job.host_of.get(rank as usize) == Some(&host),
+            _ => true,
+        };
+        is_sound.then_some(()).ok_or_else(|| format!("its agent sent {report:?}, in error"))
+    }
+
+    fn lose(&mut self, host: usize, why: String) {
+        let name = &self.job.hosts[host].name;
+        let ranks = (0..).zip(&self.job.host_of).filter(|&(_, &place)| place == host);
+        let ranks: Vec<usize> = ranks.map(|(rank, _)| rank).collect();
+        let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
+        let ranks = super::topology::format_list(&ranks);
+        let message = match (self.job.leaves_this_host(), self.unready) {
+            (false, _) => why,
+            (true, 0) => format!("lost {noun} {ranks} ({name}): {why}"),
+            (true, _) => format!("cannot start {noun} {ranks} on {name}: {why}"),
+        };
+        self.agents[host].abandon();
+        self.fate.lost_host(Verdict::new(1, message), Instant::now());
+    }
+
+    fn handle(&mut self, host: usize, report: Report, bytes: &[u8]) -> io::Result<()> {
         let now = Instant::now();
         match report {
+            Report::Ready => self.count_ready()?,
+            Report::InputTaken => {
+                let _ = self.more_input.as_ref().map(|more| more.send(()));
+            }
             Report::Note(line) => note(&mut self.sinks, line)?,
             Report::Request { rank } => self.serve(rank, bytes, now),
             Report::Disconnected { rank } => self.fate.disconnected(rank, now),
             Report::Output { rank, stream } => self.sinks[stream as usize].output(rank, bytes)?,
             Report::Ended { rank, ending } => self.fate.ended(rank, ending, now),
-            Report::Failed { status, message } => {
-                self.fate.fail(Verdict::new(status, message), now)
+            Report::Failed { status, mut message } => {
+                if self.job.leaves_this_host() {
+                    message = format!("on {}: {message}", self.job.hosts[host].name);
+                }
+                self.fate.fail(Verdict::new(status, message), now);
+            }
+            Report::Signalled(signal) if self.job.hosts[host].remote.is_some() => {
+                // One that reached the launcher too, as Slurm's does, is the user's request.
+                while let Some(signal) = self.signals.take() {
+                    self.pass_on(signal);
+                }
+                let (name, what) = (&self.job.hosts[host].name, signals::describe(signal));
+                let message = format!("the job was ended by {what}, sent to its agent on {name}");
+                if let Some(order) = self.fate.interrupt_from_afar(signal, message, now) {
+                    self.end_with(&order);
+                }
             }
             Report::Signalled(signal) => self.pass_on(signal),
-            Report::Finished => self.finished = true,
+            Report::Alive | Report::Quitting(_) | Report::Finished => {}
+        }
+        Ok(())
+    }
+
+    /// No rank starts until every host has found its programs.
+    fn count_ready(&mut self) -> io::Result<()> {
+        self.unready = self.unready.saturating_sub(1);
+        if self.unready == 0 && self.job.leaves_this_host() && !self.fate.is_ending() {
+            self.tell_all(&Order::Start);
+            if self.job.hosts[0].remote.is_some() {
+                self.more_input = Some(input::send_to_rank_zero(self.mailbox.poster())?);
+            }
         }
         Ok(())
     }
 
     fn serve(&mut self, rank: u32, request: &[u8], now: Instant) {
-        let mut reply = |rank: u32, message: &Message| {
-            link::encode(&mut self.replies, &Order::Reply { rank }, &message.to_line());
-        };
-        match self.server.serve(rank, request) {
-            Outcome::Reply(message) => reply(rank, &message),
+        let (ranks, message) = match self.server.serve(rank, request) {
+            Outcome::Reply(message) => (rank..rank + 1, message),
             Outcome::Joined(message) => {
                 self.fate.joined(rank);
-                reply(rank, &message);
+                (rank..rank + 1, message)
             }
             Outcome::Finalized(message) => {
                 self.fate.finalized(rank);
-                reply(rank, &message);
+                (rank..rank + 1, message)
             }
-            Outcome::Wait => {}
-            Outcome::ReplyToAll(message) => (0..self.ranks).for_each(|rank| reply(rank, &message)),
-            Outcome::Abort { code, reason } => self.fate.aborted(rank, code, &reason, now),
+            Outcome::ReplyToAll(message) => (0..self.job.host_of.len() as u32, message),
+            Outcome::Wait => return,
+            Outcome::Abort { code, reason } => return self.fate.aborted(rank, code, &reason, now),
             Outcome::NotUnderstood => {
                 let start = request[..request.len().min(80)].trim_ascii().escape_ascii();
+                let name = self.fate.name(rank);
                 let message = format!(
-                    "rank {rank} wrote \"{start}\" to PMI_FD, which this launcher does not serve"
+                    "{name} wrote \"{start}\" to PMI_FD, which this launcher does not serve"
                 );
-                self.fate.fail(Verdict::new(1, message), now);
+                return self.fate.fail(Verdict::new(1, message), now);
             }
-        }
+        };
+        let line = message.to_line();
+        ranks.for_each(|rank| self.tell_host_of(rank, &Order::Reply { rank }, &line));
     }
 }
 

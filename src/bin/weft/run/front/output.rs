@@ -9,24 +9,27 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
-use super::agent_link::Orders;
 use super::lines::Merger;
+use super::mailbox::Poster;
 use crate::run::link::{Destination, Order, Stream};
 
 /// Where the launcher's standard output and error lead. If to one place, ranks get one stream for
-/// both, which keeps their order.
-pub fn destinations() -> Vec<Destination> {
-    let identity = |stream| {
-        let stat = rustix::fs::fstat(descriptor(stream)).ok()?;
-        Some((stat.st_dev, stat.st_ino))
-    };
-    let shared = identity(Stream::Output) == identity(Stream::Error);
-    let streams = &Stream::BOTH[..if shared { 1 } else { 2 }];
+/// both, which keeps their order, unless tags must tell the two apart.
+pub fn destinations(tagged: bool) -> Vec<Destination> {
+    let streams = &Stream::BOTH[..if streams_meet() && !tagged { 1 } else { 2 }];
     let destination = |&stream| match rustix::termios::tcgetwinsize(descriptor(stream)) {
         Ok(size) => Destination::Terminal { rows: size.ws_row, columns: size.ws_col },
         Err(_) => Destination::Pipe,
     };
     streams.iter().map(destination).collect()
+}
+
+fn streams_meet() -> bool {
+    let identity = |stream| {
+        let stat = rustix::fs::fstat(descriptor(stream)).ok()?;
+        Some((stat.st_dev, stat.st_ino))
+    };
+    identity(Stream::Output) == identity(Stream::Error)
 }
 
 fn descriptor(stream: Stream) -> BorrowedFd<'static> {
@@ -52,12 +55,19 @@ enum Item {
 }
 
 impl Sink {
-    pub fn new(stream: Stream, ranks: u32, orders: Orders) -> Self {
+    pub fn new(stream: Stream, ranks: u32, tagged: bool, orders: Poster) -> Self {
         let (items, inbox) = mpsc::channel();
         let (announce_flush, flushed) = mpsc::channel();
         let failure = Arc::default();
-        let writer =
-            Writer { stream, ranks, inbox, announce_flush, failure: Arc::clone(&failure), orders };
+        let writer = Writer {
+            stream,
+            ranks,
+            tagged,
+            inbox,
+            announce_flush,
+            failure: Arc::clone(&failure),
+            orders,
+        };
         Self { items, unstarted: Some(writer), flushed, failure }
     }
 
@@ -93,16 +103,19 @@ impl Sink {
 struct Writer {
     stream: Stream,
     ranks: u32,
+    tagged: bool,
     inbox: Receiver<Item>,
     announce_flush: Sender<()>,
     failure: Arc<OnceLock<Errno>>,
-    orders: Orders,
+    orders: Poster,
 }
 
 impl Writer {
     fn run(self) {
         let stream = self.stream;
-        let mut merger = Merger::new(self.ranks);
+        let tag = self.tagged.then_some(["stdout", "stderr"][stream as usize]);
+        let mut merger = Merger::new(self.ranks, tag);
+        let takes_turns = self.tagged && streams_meet();
         // This clock stands still during a write: a slow reader does not make a rank seem silent.
         let mut now = Duration::ZERO;
         let mut due = None;
@@ -129,13 +142,14 @@ impl Writer {
                 }
             }
             due = merger.advance(now);
+            let _turn = takes_turns.then(|| io::stdout().lock());
             if let Err(error) = write_all(descriptor(stream), &merger.merged) {
                 self.failure.get_or_init(|| error);
-                return self.orders.send(&Order::Close(stream));
+                return self.orders.post(Order::Close(stream), Vec::new());
             }
             merger.merged.clear();
             for (rank, bytes) in merger.acknowledgements.drain(..) {
-                self.orders.send(&Order::Written { rank, stream, bytes });
+                self.orders.post(Order::Written { rank, stream, bytes }, Vec::new());
             }
             if flush {
                 let _ = self.announce_flush.send(());

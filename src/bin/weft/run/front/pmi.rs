@@ -4,11 +4,15 @@ use std::collections::HashMap;
 
 use weft::boot::wire::{self, Message};
 
+use crate::run::{Job, placement};
+
 /// For each rank: far above what any MPI publishes.
 const MAX_PUBLISHED_BYTES: usize = 16 << 20;
 
 pub struct Server {
     job_name: String,
+    /// `PMI_process_mapping`, unless it is too long to serve.
+    mapping: Option<String>,
     clients: Vec<Client>,
     /// By the name of the store, and key.
     values: HashMap<(String, String), String>,
@@ -17,6 +21,7 @@ pub struct Server {
 
 #[derive(Clone, Default)]
 struct Client {
+    app: u32,
     /// A script may run one MPI program after another, and each gets a store of its own.
     programs: u32,
     published_bytes: usize,
@@ -41,10 +46,11 @@ pub enum Outcome {
 }
 
 impl Server {
-    pub fn new(job_name: String, ranks: u32) -> Self {
+    pub fn new(job_name: String, job: &Job) -> Self {
         Self {
             job_name,
-            clients: vec![Client::default(); ranks as usize],
+            mapping: placement::process_mapping(&job.host_of, wire::MAX_VALUE - 1),
+            clients: job.app_of.iter().map(|&app| Client { app, ..Client::default() }).collect(),
             values: HashMap::new(),
             in_barrier: 0,
         }
@@ -72,7 +78,7 @@ impl Server {
                 .with("kvsname_max", wire::MAX_STORE_NAME)
                 .with("keylen_max", wire::MAX_KEY)
                 .with("vallen_max", wire::MAX_VALUE),
-            "get_appnum" => success("appnum").with("appnum", 0),
+            "get_appnum" => success("appnum").with("appnum", client.app),
             "get_universe_size" => success("universe_size").with("size", size),
             "get_my_kvsname" => {
                 let store = format!("{}-{}", self.job_name, client.programs);
@@ -116,8 +122,7 @@ impl Server {
     fn get(&self, request: &Message) -> Option<String> {
         let place = place(request)?;
         if place.1 == "PMI_process_mapping" {
-            // From host 0, one host, with this many ranks.
-            return Some(format!("(vector,(0,1,{}))", self.clients.len()));
+            return self.mapping.clone();
         }
         self.values.get(&place).cloned()
     }
