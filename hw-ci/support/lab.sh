@@ -81,7 +81,7 @@ lab_listens() {
 lab_stop() {
     local host
     for host in "${LAB_HOSTS[@]}"; do
-        ip netns pids "$host" | xargs -r kill -KILL
+        ip netns pids "$host" | xargs -r kill -KILL 2>/dev/null || :
         ip link delete "$host"
         ip netns delete "$host"
     done
@@ -89,7 +89,7 @@ lab_stop() {
 
 # Usage: on HOST COMMAND...
 on() {
-    nsenter --target "${lab_sshd[$1]}" --net --uts --mount --wd="$PWD" "${@:2}"
+    nsenter --target "${lab_sshd[$1]}" --net --uts --mount env -C "$PWD" "${@:2}"
 }
 
 # Usage: within SECONDS COMMAND...     Repeats the command until it succeeds.

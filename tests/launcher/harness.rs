@@ -15,7 +15,7 @@ pub const WEFT: &str = env!("CARGO_BIN_EXE_weft");
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// Just enough of a PMI client for a script to stand in for an MPI program.
-const PRELUDE: &str = r#"
+pub const PRELUDE: &str = r#"
 pmi() { echo "cmd=$*" >&"$PMI_FD"; read -r -u "$PMI_FD" reply; }
 init() { pmi init pmi_version=1 pmi_subversion=1; }
 barrier() { pmi barrier_in; }

@@ -4,6 +4,8 @@
 mod command_line;
 mod ending;
 mod harness;
+mod hosts;
+mod lost_hosts;
 mod output;
 mod pmi;
 mod signals;

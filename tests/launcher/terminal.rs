@@ -6,6 +6,7 @@ use std::os::fd::FromRawFd;
 use std::ptr::{null, null_mut};
 
 use crate::harness::*;
+use crate::hosts::with_ssh;
 
 /// The user's end of a new terminal, and the program's.
 fn open_terminal() -> (File, File) {
@@ -35,4 +36,14 @@ fn ranks_see_a_terminal_where_the_user_does() {
     let mut shown = [0; 10];
     user.read_exact(&mut shown).unwrap();
     assert_eq!(&shown, b"yes\r\nyes\r\n");
+}
+
+#[test]
+fn a_password_may_take_longer_than_the_timeout() {
+    let (mut user, program) = open_terminal();
+    let mut command = shell("setsid --ctty --wait $WEFT run --host asking head -1");
+    let job = Job::start(with_ssh(&mut command).env("WEFT_CONNECT_TIMEOUT", "2s").stdin(program));
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    user.write_all(b"secret\ninput\n").unwrap();
+    assert_eq!(job.finish().succeeded(), "input\n");
 }
