@@ -9,9 +9,10 @@ pub mod mpi;
 mod settings;
 mod shm;
 mod support;
+mod tcp;
 pub mod transport;
 
 pub use endpoint::Endpoint;
-pub use settings::{Setting, SettingError, Settings, parse_size};
+pub use settings::{Interfaces, Ports, Setting, SettingError, Settings, TcpDriver, parse_size};
 /// The crate whose derives let a struct be sent. See [`mpi::Data`].
 pub use zerocopy;

@@ -3,6 +3,7 @@
 use super::Error;
 use crate::Settings;
 use crate::shm::Shm;
+use crate::tcp::Tcp;
 use crate::transport::{self, Bulk, Profile, Setup, Transport};
 
 /// A running backend. Shared memory is dispatched statically, so that it inlines into a send.
@@ -34,15 +35,26 @@ struct BuiltIn {
     name: &'static str,
     /// Whether to start it when `WEFT_TRANSPORT` names no backend.
     wanted: fn(&Settings, &Setup) -> bool,
+    /// Whether its failure to start is an error even so.
+    needed: fn(&Settings, &Setup) -> bool,
     start: fn(&Settings, &Setup) -> Result<Backend, transport::Error>,
 }
 
 /// In order of preference.
-const BUILT_IN: &[BuiltIn] = &[BuiltIn {
-    name: "shm",
-    wanted: |_, _| true,
-    start: |settings, _| Ok(Backend::Shm(Box::new(Shm::start(settings)?))),
-}];
+const BUILT_IN: &[BuiltIn] = &[
+    BuiltIn {
+        name: "shm",
+        wanted: |_, _| true,
+        needed: |_, _| false,
+        start: |settings, _| Ok(Backend::Shm(Box::new(Shm::start(settings)?))),
+    },
+    BuiltIn {
+        name: "tcp",
+        wanted: Tcp::is_wanted,
+        needed: Tcp::is_needed,
+        start: |settings, setup| Ok(Backend::Bulk(Box::new(Tcp::start(settings, setup)?))),
+    },
+];
 
 /// Starts the backends that `settings` ask for, best first.
 pub(super) fn start(
@@ -58,6 +70,9 @@ pub(super) fn start(
         for built_in in BUILT_IN.iter().filter(|built_in| (built_in.wanted)(settings, setup)) {
             match (built_in.start)(settings, setup) {
                 Ok(backend) => added.push(backend),
+                Err(cause) if (built_in.needed)(settings, setup) => {
+                    return Err(Error::Backend { name: built_in.name, cause });
+                }
                 Err(cause) => {
                     failure = failure.or(Some(Error::Backend { name: built_in.name, cause }))
                 }
@@ -66,6 +81,10 @@ pub(super) fn start(
         return failure.filter(|_| added.is_empty()).map_or(Ok(added), Err);
     }
 
+    if setup.listen.is_some() && !settings.transport.iter().any(|name| name == "tcp") {
+        let why = "a listen address needs it, but WEFT_TRANSPORT leaves it out".to_owned();
+        return Err(Error::Backend { name: "tcp", cause: transport::Error::Unavailable(why) });
+    }
     let mut added: Vec<_> =
         added.into_iter().map(|mut one| (one.transport().profile().name, Some(one))).collect();
     let mut chosen = Vec::new();

@@ -1,9 +1,11 @@
 //! Every `WEFT_*` setting, declared once with its default and its help.
 
+mod network;
 mod value;
 
 use std::time::Duration;
 
+pub use network::{Interfaces, Ports, TcpDriver};
 use value::Value;
 pub use value::parse_size;
 
@@ -54,6 +56,13 @@ settings! {
     shm_eager: u64 = "WEFT_SHM_EAGER", "16K";
     /// Copy large messages straight between processes, where the kernel allows it.
     shm_single_copy: bool = "WEFT_SHM_SINGLE_COPY", "on";
+    /// Network interfaces to listen on, by name or subnet, comma-separated with the best first.
+    /// Empty: all of them in a job on several hosts.
+    iface: Interfaces = "WEFT_IFACE", "";
+    /// Ports to listen on, such as 50000-50100. Each process on a host needs one. Empty: any.
+    tcp_ports: Ports = "WEFT_TCP_PORTS", "";
+    /// How TCP talks to the kernel: sockets, uring, or auto for the faster of the two.
+    tcp_driver: TcpDriver = "WEFT_TCP_DRIVER", "auto";
     /// How long reaching a peer or starting a remote host may take before it counts as failed.
     connect_timeout: Duration = "WEFT_CONNECT_TIMEOUT", "10s";
     /// How long a host may stay silent before it counts as lost. A busy rank is not silent.

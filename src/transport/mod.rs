@@ -9,6 +9,7 @@ mod bulk;
 #[allow(unsafe_code)]
 mod faulty;
 mod frame;
+pub(crate) mod handshake;
 mod key;
 #[doc(hidden)]
 pub mod preamble;

@@ -1,0 +1,256 @@
+//! The TCP backend, for peers on other hosts.
+//!
+//! A link is one connection. It starts as a [`Dial`] or at the [`Door`], carries frames as a
+//! [`Link`], and ends among the [`Lingering`]. This file has the calls, and [`poll`] the progress.
+
+mod address;
+#[allow(unsafe_code)]
+mod bulk;
+mod connection;
+mod dial;
+mod door;
+#[allow(unsafe_code)]
+mod inbox;
+mod linger;
+#[allow(unsafe_code)]
+mod link;
+mod network;
+#[allow(unsafe_code)]
+mod outbox;
+mod poll;
+#[allow(unsafe_code)]
+mod sys;
+mod wire;
+
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::event::epoll;
+use slab::Slab;
+
+use crate::Settings;
+use crate::transport::handshake::Secrets;
+use crate::transport::{
+    Company, Departure, Dwords, Error, Events, Header, Key, LinkId, Profile, Scan, Setup, Sleep,
+    Transport, Urgency,
+};
+use address::Address;
+use connection::{Context, Owner};
+use dial::Dial;
+use door::Door;
+use linger::Lingering;
+use link::{Flow, Link};
+use network::Network;
+use outbox::Spares;
+
+/// Frames to one peer since the last poll that leave at once, so that sending overlaps computing.
+const UNMERGED: u32 = 8;
+/// Merged frames are written once they come to this much. If they cannot be, the link is full.
+const MERGED_BYTES: usize = 128 << 10;
+/// The endpoint exposes a few regions of a message at a time. So this bounds what a small frame
+/// can find ahead of it in the receiver's socket, however large the kernel lets that grow.
+const MAX_BULK: usize = 2 << 20;
+const SCRATCH: usize = 256 << 10;
+
+pub(crate) struct Tcp {
+    context: Arc<Context>,
+    network: Network,
+    address: String,
+    key: Option<Key>,
+    door: Door,
+    links: Slab<Slot>,
+    lingering: Lingering,
+    /// Links with something to write or to report.
+    listed: Vec<usize>,
+    /// The link that bytes last came on.
+    busiest: Option<usize>,
+    /// How many more idle polls look at sockets, before that is left to full scans.
+    warmth: u32,
+    polls: u64,
+    /// When calls, callers and silent hosts are next looked after.
+    review: Option<Instant>,
+    scratch: Box<[MaybeUninit<u8>]>,
+    spares: Spares,
+}
+
+enum Slot {
+    Dialling(Box<Dial>),
+    Open(Box<Link>),
+    Closed,
+}
+
+impl Slot {
+    #[inline]
+    fn open(&mut self) -> Option<&mut Link> {
+        match self {
+            Self::Open(link) => Some(link),
+            _ => None,
+        }
+    }
+}
+
+impl Tcp {
+    /// Whether to start when `WEFT_TRANSPORT` names no backend.
+    pub fn is_wanted(settings: &Settings, setup: &Setup) -> bool {
+        setup.company != Company::OneHost || setup.listen.is_some() || !settings.iface.is_empty()
+    }
+
+    /// Whether the endpoint is of no use if this backend cannot start.
+    pub fn is_needed(settings: &Settings, setup: &Setup) -> bool {
+        setup.company == Company::ManyHosts || setup.listen.is_some() || !settings.iface.is_empty()
+    }
+
+    pub fn start(settings: &Settings, setup: &Setup) -> Result<Self, Error> {
+        let unavailable = |error| Error::Unavailable(format!("setting up failed: {error}"));
+        let context = Arc::new(Context {
+            epoll: epoll::create(epoll::CreateFlags::CLOEXEC).map_err(|e| unavailable(e.into()))?,
+            connect_timeout: settings.connect_timeout,
+            peer_timeout: settings.peer_timeout,
+        });
+        let network = Network::survey();
+        let (listeners, candidates) = network.listen(settings, setup)?;
+        let (token, key) = (Some(Key::random().map_err(unavailable)?), setup.key.clone());
+        let address = if candidates.is_empty() {
+            address::NOT_LISTENING.to_owned()
+        } else {
+            let (host, place, token) = (network::host_name(), network.place, token.clone());
+            Address { candidates, host, place, token }.to_text()
+        };
+        let secrets = Secrets { token, key: key.clone() };
+        Ok(Self {
+            door: Door::new(listeners, secrets, &context).map_err(unavailable)?,
+            context,
+            network,
+            address,
+            key,
+            links: Slab::new(),
+            lingering: Lingering::default(),
+            listed: Vec::new(),
+            busiest: None,
+            warmth: 0,
+            polls: 0,
+            review: None,
+            scratch: Box::new_uninit_slice(SCRATCH),
+            spares: Spares::default(),
+        })
+    }
+
+    #[inline]
+    fn open(&mut self, index: usize) -> Option<&mut Link> {
+        self.links.get_mut(index)?.open()
+    }
+
+    /// Has the next poll write what a link has queued, and report what has left.
+    fn attend(&mut self, index: usize) {
+        self.warmth = poll::WARMTH;
+        if self.open(index).is_some_and(|link| !std::mem::replace(&mut link.listed, true)) {
+            self.listed.push(index);
+        }
+    }
+
+    /// Takes a link out of every list, and leaves its id taken.
+    fn retire(&mut self, index: usize) -> Option<Box<Link>> {
+        self.listed.retain(|&other| other != index);
+        self.busiest = self.busiest.filter(|&other| other != index);
+        match std::mem::replace(self.links.get_mut(index)?, Slot::Closed) {
+            Slot::Open(link) => Some(link),
+            _ => None,
+        }
+    }
+}
+
+/// The port in a backend's own address.
+pub(crate) fn port_of(route: &str) -> Option<u16> {
+    Some(Address::parse(route)?.candidates.first()?.port())
+}
+
+impl Transport for Tcp {
+    fn profile(&self) -> Profile {
+        let max_payload = Dwords::covering(wire::MAX_PAYLOAD as u32);
+        let mut profile = Profile::new("tcp", self.address.clone(), max_payload);
+        profile.max_bulk = MAX_BULK;
+        profile
+    }
+
+    fn connect(&mut self, address: &str) -> Result<LinkId, Error> {
+        let peer = Address::resolve(address)?;
+        if peer.token.is_none() && self.key.is_none() {
+            return Err(Error::Unreachable(format!(
+                "{address} can be called only with a key. Give both endpoints the same one, \
+                 or use the whole address that the peer reports"
+            )));
+        }
+        let (candidates, index) = (self.network.rank(&peer)?, self.links.vacant_key());
+        let secrets = Secrets { token: peer.token, key: self.key.clone() };
+        let mut dial = Dial::new(peer.host, candidates, secrets, Owner::Link(index), &self.context);
+        // The call starts now, in case the program computes next.
+        let now = Instant::now();
+        dial.begin(now);
+        self.links.insert(Slot::Dialling(Box::new(dial)));
+        (self.review, self.warmth) = (Some(now), poll::WARMTH);
+        Ok(LinkId(index as u32))
+    }
+
+    fn disconnect(&mut self, link: LinkId) {
+        if let Some(link) = self.retire(link.0 as usize) {
+            self.lingering.add(link.connection);
+            self.review_soon();
+        }
+        self.links.try_remove(link.0 as usize);
+    }
+
+    fn lend(&mut self, link: LinkId, payload: Dwords) -> Option<&mut [u8]> {
+        let link = self.links.get_mut(link.0 as usize)?.open()?;
+        let has_room = link.outbox.queued() < MERGED_BYTES && !matches!(link.flow, Flow::Broken(_));
+        has_room.then(|| link.outbox.lend(payload.bytes(), &mut self.spares))
+    }
+
+    fn commit(&mut self, id: LinkId, header: &Header, urgency: Urgency) -> Departure {
+        let index = id.0 as usize;
+        let link = self.links[index].open().expect("a commit follows a loan");
+        link.outbox.commit(header);
+        let earlier = if link.burst.0 == self.polls { link.burst.1 } else { 0 };
+        link.burst = (self.polls, earlier.saturating_add(1));
+        if urgency == Urgency::Now || earlier < UNMERGED || link.outbox.queued() >= MERGED_BYTES {
+            link.write(&mut self.spares);
+        }
+        if link.outbox.queued() == 0 {
+            self.warmth = poll::WARMTH;
+            return Departure::Gone;
+        }
+        link.outbox.hold();
+        self.attend(index);
+        Departure::Held
+    }
+
+    #[inline]
+    fn poll(&mut self, scan: Scan, events: &mut dyn Events) -> bool {
+        self.polls += 1;
+        match scan {
+            Scan::Busy => self.warmth > 0 && self.poll_busy(events),
+            Scan::All => self.poll_all(events),
+        }
+    }
+
+    fn prepare_to_sleep(&mut self) -> Sleep<'_> {
+        let timeout = if self.listed.is_empty() {
+            self.review_soon_if_needed();
+            self.review.map(|time| time.saturating_duration_since(Instant::now()))
+        } else {
+            Some(Duration::ZERO)
+        };
+        Sleep { descriptor: Some(self.context.epoll.as_fd()), timeout }
+    }
+}
+
+impl Drop for Tcp {
+    fn drop(&mut self) {
+        self.door.close();
+        for index in self.links.iter().map(|(index, _)| index).collect::<Vec<_>>() {
+            self.disconnect(LinkId(index as u32));
+        }
+        self.lingering.finish();
+    }
+}

@@ -1,0 +1,3 @@
+//! The TCP backend, on loopback.
+
+mod conformance;
