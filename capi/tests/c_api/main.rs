@@ -1,6 +1,7 @@
 //! The C API as its users meet it: C programs on an installed tree's `mpicc` and `mpiexec`.
 
 mod cases;
+mod crowd;
 mod endings;
 mod tools;
 mod tree;
@@ -19,7 +20,7 @@ macro_rules! trials {
 use trials;
 
 fn main() {
-    let groups = [cases::trials(), endings::trials(), tools::trials()];
+    let groups = [cases::trials(), crowd::trials(), endings::trials(), tools::trials()];
     let trials: Vec<Trial> = groups.into_iter().flatten().collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

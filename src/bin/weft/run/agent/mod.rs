@@ -168,15 +168,20 @@ impl Agent {
         if let Some(input) = &mut self.input {
             input.hand_over(&mut self.hub)?;
         }
-        if self.keeper.is_some_and(|keeper| rustix::process::getppid() != Some(keeper)) {
-            return self.quit("its agent, the parent of the ranks, was killed".into());
-        }
+        self.check_keeper()?;
         if let Some(silence) = &mut self.silence
             && !self.paused
             && silence.is_too_long()
         {
             let timeout = silence.timeout();
             return self.quit(format!("it heard nothing from the launcher for {timeout:?}"));
+        }
+        Ok(())
+    }
+
+    fn check_keeper(&mut self) -> io::Result<()> {
+        if self.keeper.is_some_and(|keeper| rustix::process::getppid() != Some(keeper)) {
+            return self.quit("its agent, the parent of the ranks, was killed".into());
         }
         Ok(())
     }
@@ -227,6 +232,8 @@ impl Agent {
     fn read_orders(&mut self) -> io::Result<()> {
         let mut inbox = std::mem::take(&mut self.inbox);
         if !inbox.fill(self.orders) {
+            // sshd closes the input of a command that has died.
+            self.check_keeper()?;
             return Err(io::ErrorKind::BrokenPipe.into());
         }
         self.silence.iter_mut().for_each(Silence::broken);
