@@ -61,7 +61,7 @@ settings! {
     iface: Interfaces = "WEFT_IFACE", "";
     /// Ports to listen on, such as 50000-50100. Each process on a host needs one. Empty: any.
     tcp_ports: Ports = "WEFT_TCP_PORTS", "";
-    /// How TCP talks to the kernel: sockets, uring, or auto for the faster of the two.
+    /// How TCP talks to the kernel: sockets, uring, or auto, which is sockets.
     tcp_driver: TcpDriver = "WEFT_TCP_DRIVER", "auto";
     /// How long reaching a peer or starting a remote host may take before it counts as failed.
     connect_timeout: Duration = "WEFT_CONNECT_TIMEOUT", "10s";

@@ -20,6 +20,14 @@ unsafe impl Bulk for Tcp {
         }
     }
 
+    fn revokes_at_once(&self) -> bool {
+        true
+    }
+
+    fn release_destination(&mut self, link: LinkId, id: u64) -> bool {
+        self.open(link.0 as usize).is_some_and(|link| link.inbox.release(id))
+    }
+
     unsafe fn read(&mut self, id: LinkId, read: Read) -> Result<(), Error> {
         let link = self.links.get_mut(id.0 as usize).and_then(|slot| slot.open());
         let link = link.ok_or(Error::Closed)?;
@@ -32,6 +40,7 @@ unsafe impl Bulk for Tcp {
         link.outbox.commit(&request.header());
         link.write(&mut self.spares);
         self.attend(id.0 as usize);
+        self.leave_ring(id.0 as usize);
         Ok(())
     }
 }

@@ -28,10 +28,17 @@ pub enum Arrival<'a> {
 pub struct Inbox {
     /// The start of a frame whose rest has not come.
     partial: Vec<u8>,
-    /// Each read's id, and the part of its destination that is still to be filled.
-    reads: VecDeque<(u64, Region)>,
+    reads: VecDeque<Reading>,
     /// Bytes to come of the present piece. Never more than the oldest read has room for.
     piece: usize,
+}
+
+struct Reading {
+    id: u64,
+    /// The part of the destination that is still to be filled.
+    rest: Region,
+    /// Its bytes are thrown away.
+    released: bool,
 }
 
 impl Inbox {
@@ -44,18 +51,25 @@ impl Inbox {
     pub unsafe fn expect(&mut self, id: u64, destination: Region) -> bool {
         let has_room = self.reads.len() < MAX_READS;
         if has_room {
-            self.reads.push_back((id, destination));
+            self.reads.push_back(Reading { id, rest: destination, released: false });
         }
         has_room
     }
 
+    /// Stops touching a read's destination. The read is still reported, as failed.
+    pub fn release(&mut self, id: u64) -> bool {
+        self.reads.iter_mut().find(|read| read.id == id).map(|read| read.released = true).is_some()
+    }
+
     pub fn is_reading(&self) -> bool {
-        !self.reads.is_empty()
+        self.reads.front().is_some_and(|read| !read.released)
     }
 
     /// The user's memory where the next bytes of the stream belong. Empty between pieces.
     pub fn place(&mut self) -> &mut [MaybeUninit<u8>] {
-        let Some((_, rest)) = self.reads.front() else { return &mut [] };
+        let Some(Reading { rest, released: false, .. }) = self.reads.front() else {
+            return &mut [];
+        };
         let start = std::ptr::with_exposed_provenance_mut(rest.address);
         // SAFETY: `expect` was promised the destination, and the piece lies within it.
         unsafe { std::slice::from_raw_parts_mut(start, self.piece) }
@@ -64,7 +78,7 @@ impl Inbox {
     /// Notes that the first `len` bytes of [`place`](Self::place) were filled.
     pub fn placed(&mut self, len: usize) {
         assert!(len <= self.piece);
-        if let Some((_, rest)) = self.reads.front_mut() {
+        if let Some(Reading { rest, .. }) = self.reads.front_mut() {
             *rest = Region { address: rest.address + len, len: rest.len - len };
             self.piece -= len;
         }
@@ -80,9 +94,10 @@ impl Inbox {
             let used;
             if self.piece > 0 {
                 used = self.piece.min(bytes.len());
-                let place = self.place().as_mut_ptr().cast();
-                // SAFETY: the place has room for the piece, and nothing else refers to it.
-                unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), place, used) };
+                let place = self.place();
+                let (place, kept) = (place.as_mut_ptr().cast(), used.min(place.len()));
+                // SAFETY: the place has room for that much, and nothing else refers to it.
+                unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), place, kept) };
                 self.placed(used);
             } else if self.partial.is_empty() && extent(bytes)? <= bytes.len() {
                 used = extent(bytes)?;
@@ -114,13 +129,14 @@ impl Inbox {
         match Own::parse(&header).ok_or("a frame of an unknown kind")? {
             Own::Read { region, len } => deliver(Arrival::Request { region, len }),
             Own::Piece { len } => {
-                let fits = self.reads.front().is_some_and(|(_, rest)| len <= rest.len as u64);
+                let fits = self.reads.front().is_some_and(|read| len <= read.rest.len as u64);
                 self.piece = fits.then_some(len as usize).ok_or("more than was asked for")?;
                 Ok(())
             }
             Own::End { whole } => {
-                let (id, rest) = self.reads.pop_front().ok_or("the end of a read never begun")?;
-                deliver(Arrival::ReadDone { id, whole: whole && rest.len == 0 })
+                let Reading { id, rest, released } =
+                    self.reads.pop_front().ok_or("the end of a read never begun")?;
+                deliver(Arrival::ReadDone { id, whole: whole && rest.len == 0 && !released })
             }
         }
     }

@@ -45,6 +45,11 @@ pub enum Flow {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reader {
     Epoll,
+    /// Until its last receipt, nothing else may read the socket.
+    Ring {
+        tag: u64,
+        leaving: bool,
+    },
 }
 
 impl Link {

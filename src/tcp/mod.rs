@@ -18,8 +18,11 @@ mod network;
 #[allow(unsafe_code)]
 mod outbox;
 mod poll;
+mod ringed;
 #[allow(unsafe_code)]
 mod sys;
+#[allow(unsafe_code)]
+mod uring;
 mod wire;
 
 use std::mem::MaybeUninit;
@@ -44,6 +47,7 @@ use linger::Lingering;
 use link::{Flow, Link};
 use network::Network;
 use outbox::Spares;
+use uring::Ring;
 
 /// Frames to one peer since the last poll that leave at once, so that sending overlaps computing.
 const UNMERGED: u32 = 8;
@@ -58,6 +62,8 @@ pub(crate) struct Tcp {
     context: Arc<Context>,
     network: Network,
     address: String,
+    /// The interfaces that a job on several hosts would use, in words.
+    offered: Vec<String>,
     key: Option<Key>,
     door: Door,
     links: Slab<Slot>,
@@ -73,6 +79,9 @@ pub(crate) struct Tcp {
     review: Option<Instant>,
     scratch: Box<[MaybeUninit<u8>]>,
     spares: Spares,
+    /// With the io_uring driver, and how many receives it has begun.
+    ring: Option<Ring>,
+    receives: u64,
 }
 
 enum Slot {
@@ -121,7 +130,10 @@ impl Tcp {
         let secrets = Secrets { token, key: key.clone() };
         Ok(Self {
             door: Door::new(listeners, secrets, &context).map_err(unavailable)?,
+            ring: ringed::start(settings.tcp_driver, &context)?,
+            receives: 0,
             context,
+            offered: network.describe(&settings.iface)?,
             network,
             address,
             key,
@@ -152,6 +164,7 @@ impl Tcp {
 
     /// Takes a link out of every list, and leaves its id taken.
     fn retire(&mut self, index: usize) -> Option<Box<Link>> {
+        self.leave_ring(index);
         self.listed.retain(|&other| other != index);
         self.busiest = self.busiest.filter(|&other| other != index);
         match std::mem::replace(self.links.get_mut(index)?, Slot::Closed) {
@@ -161,16 +174,14 @@ impl Tcp {
     }
 }
 
-/// The port in a backend's own address.
-pub(crate) fn port_of(route: &str) -> Option<u16> {
-    Some(Address::parse(route)?.candidates.first()?.port())
-}
-
 impl Transport for Tcp {
     fn profile(&self) -> Profile {
         let max_payload = Dwords::covering(wire::MAX_PAYLOAD as u32);
         let mut profile = Profile::new("tcp", self.address.clone(), max_payload);
         profile.max_bulk = MAX_BULK;
+        let driver = if self.ring.is_some() { "uring" } else { "sockets" };
+        profile.details.push(("driver", driver.to_owned()));
+        profile.details.extend(self.offered.iter().map(|one| ("interface", one.clone())));
         profile
     }
 
@@ -235,7 +246,9 @@ impl Transport for Tcp {
     }
 
     fn prepare_to_sleep(&mut self) -> Sleep<'_> {
-        let timeout = if self.listed.is_empty() {
+        let timeout = if self.listed.is_empty()
+            && !self.ring.as_ref().is_some_and(Ring::has_early_receipts)
+        {
             self.review_soon_if_needed();
             self.review.map(|time| time.saturating_duration_since(Instant::now()))
         } else {

@@ -35,7 +35,8 @@ impl Network {
                 if_addrs::IfAddr::V4(address) => address.prefixlen,
                 if_addrs::IfAddr::V6(address) => address.prefixlen,
             };
-            let (net, up) = (IpNet::new(found.ip(), prefix).ok()?, found.is_oper_up());
+            let (net, up) =
+                (IpNet::new(found.ip(), prefix).ok()?, found.is_oper_up() || found.is_loopback());
             // A link-local IPv6 address means nothing without the caller's own interface number.
             let scoped = matches!(net.addr(), IpAddr::V6(ip) if ip.is_unicast_link_local());
             (!scoped).then_some(Interface { name: found.name, net, up })
@@ -93,6 +94,16 @@ impl Network {
             )));
         }
         Ok(ranked.into_iter().take(MAX_CANDIDATES).map(|(_, ip)| ip).collect())
+    }
+
+    /// The chosen addresses, as `weft info` shows them.
+    pub fn describe(&self, wanted: &Interfaces) -> Result<Vec<String>, Error> {
+        let describe = |ip| {
+            let Interface { name, net, up } =
+                self.interfaces.iter().find(|one| one.net.addr() == ip)?;
+            Some(format!("{name} {net}{}", if *up { "" } else { " (down)" }))
+        };
+        Ok(self.chosen(wanted)?.into_iter().filter_map(describe).collect())
     }
 
     /// The addresses of `peer` that are worth calling, best first.

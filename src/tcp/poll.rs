@@ -7,7 +7,7 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventFlags};
 
 use super::connection::{Connection, Owner};
-use super::link::{Flow, Link};
+use super::link::{Flow, Link, Reader};
 use super::{Slot, Tcp};
 use crate::transport::{Error, Events, LinkId};
 
@@ -22,8 +22,11 @@ impl Tcp {
     pub(super) fn poll_busy(&mut self, events: &mut dyn Events) -> bool {
         self.warmth -= 1;
         let mut active = self.flush(events);
+        active |= self.reap(events);
         active |= self.busiest.is_some_and(|index| self.read(index, events));
-        if self.busiest.is_none() || self.polls.is_multiple_of(POLLS_PER_EPOLL) {
+        if (self.busiest.is_none() && self.ring.is_none())
+            || self.polls.is_multiple_of(POLLS_PER_EPOLL)
+        {
             active |= self.look_around(events);
         }
         self.flush(events) || active
@@ -36,6 +39,7 @@ impl Tcp {
         }
         let mut active = self.flush(events);
         active |= self.look_around(events);
+        active |= self.reap(events);
         active |= self.flush(events);
         match self.review {
             Some(time) if time <= Instant::now() => active |= self.hold_review(events),
@@ -88,7 +92,8 @@ impl Tcp {
     }
 
     fn read(&mut self, index: usize, events: &mut dyn Events) -> bool {
-        let Some(link) = self.links[index].open() else { return false };
+        let link = self.links[index].open().filter(|link| link.reader == Reader::Epoll);
+        let Some(link) = link else { return false };
         match link.read(&mut self.scratch, events) {
             Ok(false) => return false,
             Ok(true) => {
@@ -96,6 +101,7 @@ impl Tcp {
                 if link.can_write() {
                     self.attend(index);
                 }
+                self.enter_ring(index, events);
             }
             Err(cause) => self.close(index, cause, events),
         }
@@ -109,9 +115,12 @@ impl Tcp {
             return false;
         }
         let mut listed = std::mem::take(&mut self.listed);
+        let written = self.write_together(&listed);
         listed.retain(|&index| {
             let Some(link) = self.links[index].open() else { return false };
-            link.write(&mut self.spares);
+            if !written {
+                link.write(&mut self.spares);
+            }
             let departed = link.outbox.take_departed();
             if departed > 0 {
                 events.departed(link.id, departed);
@@ -156,7 +165,7 @@ impl Tcp {
         }
     }
 
-    fn close(&mut self, index: usize, cause: Error, events: &mut dyn Events) {
+    pub(super) fn close(&mut self, index: usize, cause: Error, events: &mut dyn Events) {
         let id = LinkId(index as u32);
         let departed = self.retire(index).map_or(0, |mut link| link.outbox.take_departed());
         if departed > 0 {

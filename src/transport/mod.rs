@@ -104,6 +104,8 @@ pub struct Profile {
     pub fragment: usize,
     /// The most bytes in one exposed [`Region`], for a backend that has [`Bulk`].
     pub max_bulk: usize,
+    /// Facts for `weft info` to show, as names and values. Never a secret.
+    pub details: Vec<(&'static str, String)>,
 }
 
 impl Profile {
@@ -113,7 +115,15 @@ impl Profile {
     /// A profile whose messages are eager whenever they fit a frame.
     pub fn new(name: &'static str, address: String, max_payload: Dwords) -> Self {
         let any = usize::MAX;
-        Self { name, address, max_payload, eager_limit: any, fragment: any, max_bulk: any }
+        Self {
+            name,
+            address,
+            max_payload,
+            eager_limit: any,
+            fragment: any,
+            max_bulk: any,
+            details: Vec::new(),
+        }
     }
 }
 
