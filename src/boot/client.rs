@@ -16,6 +16,9 @@ use super::{Bootstrap, Error, mapping};
 /// Slurm reads at most 1024 bytes of a request, the store's name and the key included.
 const PIECE: usize = 1024 - wire::MAX_STORE_NAME - wire::MAX_KEY - 64;
 
+/// Ends the reading of an address whose pieces never end. Escaping can triple its 1 MiB.
+const MAX_PIECES: usize = (3 << 20) / PIECE + 1;
+
 /// Each piece of an address starts with one of these.
 const MORE_FOLLOWS: char = '+';
 const LAST_PIECE: char = '.';
@@ -159,16 +162,16 @@ impl Bootstrap for Client {
             return Err(Error::NoAddress(rank));
         }
         let mut escaped = String::new();
-        for index in 0.. {
+        for index in 0..MAX_PIECES {
             let get = self.about_piece("get", rank, index);
             let value = self.ask_for(&get, "get_result", "value")?;
             let piece = value.strip_prefix([MORE_FOLLOWS, LAST_PIECE]);
             escaped += piece.ok_or_else(|| refused("get", &value))?;
             if value.starts_with(LAST_PIECE) {
-                break;
+                return wire::unescape(&escaped).ok_or_else(|| refused("get", &escaped));
             }
         }
-        wire::unescape(&escaped).ok_or_else(|| refused("get", &escaped))
+        Err(Error::other(format!("the address of rank {rank} is longer than 1 MiB")))
     }
 
     fn finalize(&mut self) -> Result<(), Error> {
@@ -187,5 +190,55 @@ impl Bootstrap for Client {
         }
         // There is no reply, and a launcher that is gone needs no telling.
         let _ = self.send(&request);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::net::Shutdown;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const REPLIES: &str = "cmd=response_to_init rc=0\ncmd=my_kvsname kvsname=k\ncmd=appnum appnum=-1\n\
+        cmd=put_result rc=0\ncmd=barrier_out\n\
+        cmd=get_result rc=0 value=+a%2\ncmd=get_result rc=0 value=.0b\n";
+
+    /// Joins, and reads an address, from a launcher that says this and then no more.
+    fn converse(replies: &[u8]) -> Result<String, Error> {
+        let (ours, mut launcher) = UnixStream::pair()?;
+        launcher.write_all(replies)?;
+        launcher.shutdown(Shutdown::Write)?;
+        let mut client = Client::join(ours, 0, 1)?;
+        client.exchange("a b")?;
+        client.address_of(0)
+    }
+
+    #[test]
+    fn pieces_are_joined_before_they_are_unescaped() {
+        assert_eq!(converse(REPLIES.as_bytes()).unwrap(), "a b");
+    }
+
+    #[test]
+    fn an_endless_line_is_refused() {
+        let error = converse(&[b'x'; 2 * wire::MAX_LINE]).unwrap_err();
+        assert!(matches!(error, Error::Refused { reply, .. } if reply.len() == 200));
+    }
+
+    proptest! {
+        // Each case leaves a socket open.
+        #![proptest_config(ProptestConfig { cases: 64, ..crate::boot::seeded() })]
+
+        #[test]
+        fn replies_that_are_cut_short_are_an_error(
+            length in 0..REPLIES.len(),
+            damage in (0..REPLIES.len(), 0x80..=0xffu8),
+        ) {
+            let mut replies = REPLIES.as_bytes().to_vec();
+            replies[damage.0] = damage.1;
+            prop_assert!(converse(&replies[..length]).is_err());
+        }
     }
 }

@@ -10,8 +10,9 @@ use std::{env, fs};
 
 use rustix::io::{FdFlags, fcntl_getfd, fcntl_setfd};
 use rustix::net::{AddressFamily, SocketType, sockopt};
-use rustix::process::{PTracer, Pid, getpid, getppid, set_ptracer};
+use rustix::process::{Pid, getpid};
 
+use super::ancestors::{self, Ancestor};
 use super::{Error, wire};
 use crate::support::credentials::peer_credentials;
 
@@ -21,13 +22,10 @@ pub(super) struct Link {
     pub size: u32,
 }
 
-/// The link to the launcher, or `None` if this process is a job of its own.
+/// The link to the launcher, or `None` if a rank that has joined started this process.
 pub(super) fn claim() -> Result<Option<Link>, Error> {
     static CLAIMED: AtomicBool = AtomicBool::new(false);
 
-    if env::var_os("PMI_FD").is_none() {
-        return Ok(None);
-    }
     let number = RawFd::try_from(variable("PMI_FD")?).unwrap_or(RawFd::MAX);
     let (rank, size) = (variable("PMI_RANK")?, variable("PMI_SIZE")?);
     if rank >= size {
@@ -43,7 +41,8 @@ pub(super) fn claim() -> Result<Option<Link>, Error> {
         }
         return Err(Error::Environment(format!(
             "PMI_FD names descriptor {number}, which does not lead to a launcher. Have whatever \
-             started this program keep it open, or unset PMI_FD to run as a job of one rank"
+             started this program keep it open, or unset PMI_FD and PMI_SIZE to run as a job \
+             of one rank"
         )));
     }
     if CLAIMED.swap(true, Ordering::SeqCst) {
@@ -51,9 +50,7 @@ pub(super) fn claim() -> Result<Option<Link>, Error> {
     }
     fcntl_setfd(descriptor, FdFlags::CLOEXEC).map_err(std::io::Error::from)?;
     if let Some(launcher) = creator(descriptor) {
-        // Yama then lets the launcher's other descendants copy from this process. Without Yama
-        // the call fails, and is not needed.
-        let _ = set_ptracer(PTracer::ProcessID(launcher));
+        Ancestor(launcher).trust_as_launcher();
     }
     // SAFETY: the launcher opened it for the PMI client alone, and `CLAIMED` admits one owner.
     let socket = unsafe { UnixStream::from_raw_fd(number) };
@@ -91,26 +88,11 @@ fn creator(socket: BorrowedFd<'_>) -> Option<Pid> {
 /// Whether an ancestor has joined the job on this descriptor. If none has, this process was meant
 /// to be the rank, and running alone would turn one job into many.
 fn was_started_by_a_rank(number: RawFd) -> bool {
-    let proc_field = |path: String, name: &str| -> Option<String> {
-        let text = fs::read_to_string(path).ok()?;
-        let value = text.lines().find_map(|line| line.strip_prefix(name))?;
-        Some(value.trim().to_owned())
-    };
-    let has_variable = |pid: &String| {
-        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        let wanted = format!("PMI_FD={number}");
-        let mut entries = environment.split(|&byte| byte == 0);
-        entries.any(|entry| entry == wanted.as_bytes())
-    };
-    let has_joined = |pid: String| {
-        let target = fs::read_link(format!("/proc/{pid}/fd/{number}")).unwrap_or_default();
+    ancestors::sharing(&["PMI_FD"]).any(|ancestor| {
+        let target = fs::read_link(ancestor.path(&format!("fd/{number}"))).unwrap_or_default();
+        let flags = ancestor.field(&format!("fdinfo/{number}"), "flags:");
+        let flags = flags.and_then(|octal| i32::from_str_radix(&octal, 8).ok());
         target.to_string_lossy().starts_with("socket:")
-            && proc_field(format!("/proc/{pid}/fdinfo/{number}"), "flags:")
-                .and_then(|octal| i32::from_str_radix(&octal, 8).ok())
-                .is_some_and(|flags| flags & libc::O_CLOEXEC != 0)
-    };
-    let parent = getppid().map(|pid| pid.as_raw_pid().to_string());
-    std::iter::successors(parent, |pid| proc_field(format!("/proc/{pid}/status"), "PPid:"))
-        .take_while(has_variable)
-        .any(has_joined)
+            && flags.is_some_and(|flags| flags & libc::O_CLOEXEC != 0)
+    })
 }

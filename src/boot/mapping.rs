@@ -1,10 +1,10 @@
-//! Reads `PMI_process_mapping`, in which a launcher says where it put the ranks.
+//! Reads `PMI_process_mapping`, in which a launcher says where it put the ranks. Not public API.
 
 /// Whether all of `size` ranks are on one host, or `None` if the text is not a mapping.
 ///
 /// `(vector,(0,2,4),(2,1,3))` deals four ranks to each of two hosts from host 0, then three to
 /// host 2, and starts over while ranks are left.
-pub(super) fn is_one_host(mapping: &str, size: u32) -> Option<bool> {
+pub fn is_one_host(mapping: &str, size: u32) -> Option<bool> {
     let blocks = mapping.strip_prefix("(vector,(")?.strip_suffix("))")?;
     let mut first_host = None;
     let mut left = size;

@@ -14,13 +14,19 @@
 //! # Ok::<(), weft::boot::Error>(())
 //! ```
 
+mod ancestors;
 mod client;
 #[allow(unsafe_code)]
 mod inherited;
-mod mapping;
+mod launcher;
+#[doc(hidden)]
+pub mod mapping;
+mod pmix;
 mod threads;
 #[doc(hidden)]
 pub mod wire;
+
+use launcher::Launcher;
 
 /// A rank's link to the rest of its job, until it has a transport.
 pub trait Bootstrap: Send {
@@ -40,7 +46,7 @@ pub trait Bootstrap: Send {
         false
     }
 
-    /// Publishes this rank's address (printable ASCII of any length) and waits until every rank has.
+    /// Publishes this rank's address (up to 1 MiB of printable ASCII) and waits until every rank has.
     fn exchange(&mut self, address: &str) -> Result<(), Error>;
 
     /// The address that `rank` gave to the latest exchange. Called lazily, on first use of a peer.
@@ -96,15 +102,35 @@ impl Error {
     }
 }
 
-/// Joins the job that this process was started in, by PMI-1 on the descriptor in `PMI_FD`.
+/// Joins the job that this process was started in, by PMI-1 or PMIx.
 ///
 /// A process started without a launcher, or by a rank that has joined, is a job of one rank.
-/// Under a launcher, a second call is an error.
+/// It is an error if a launcher started several tasks and offers neither protocol, and under any
+/// launcher to call this twice.
 pub fn from_environment() -> Result<Box<dyn Bootstrap>, Error> {
-    Ok(match inherited::claim()? {
-        Some(link) => Box::new(client::Client::join(link.socket, link.rank, link.size)?),
-        None => in_process(1).remove(0),
-    })
+    match launcher::detect() {
+        Some(Launcher::Pmi) => {
+            if let Some(link) = inherited::claim()? {
+                return Ok(Box::new(client::Client::join(link.socket, link.rank, link.size)?));
+            }
+        }
+        Some(Launcher::Pmix) => {
+            if let Some(client) = pmix::Client::join()? {
+                return Ok(Box::new(client));
+            }
+        }
+        Some(Launcher::PmiPort) => return Err(launcher::refuse_port()),
+        Some(Launcher::Silent(launcher, tasks)) => return Err(launcher.refuse(tasks)),
+        None => {}
+    }
+    Ok(in_process(1).remove(0))
+}
+
+/// Whether this process runs under a launcher, even one that [`from_environment`] would refuse.
+///
+/// A batch script or a shell in an allocation is not a launcher.
+pub fn has_launcher() -> bool {
+    launcher::detect().is_some()
 }
 
 /// A job whose ranks are threads of this process, in order of rank: for tests and examples.

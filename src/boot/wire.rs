@@ -96,6 +96,9 @@ pub fn unescape(escaped: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::{btree_map, vec};
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -115,5 +118,32 @@ mod tests {
         assert!(!escaped.contains([' ', '\n', '=', ';', '\\']));
         assert_eq!(unescape(&escaped), Some(text));
         assert_eq!(unescape("50%"), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::boot::seeded())]
+
+        #[test]
+        fn fields_arrive_as_they_were_sent(fields in btree_map("[a-b_]{1,3}", any::<String>(), 0..6)) {
+            let add = |sent: Message, (name, text): (&String, &String)| sent.with(name, escape(text));
+            let line = fields.iter().fold(Message::new("put"), add).to_line();
+            prop_assert_eq!(line.iter().position(|&byte| byte == b'\n'), Some(line.len() - 1));
+            let received = Message::parse(&line);
+            prop_assert_eq!(received.command(), "put");
+            for (name, text) in fields {
+                prop_assert_eq!(received.field(&name).and_then(unescape), Some(text));
+            }
+        }
+
+        #[test]
+        fn any_line_parses_to_what_it_would_parse_to_again(line in vec(any::<u8>(), 0..64)) {
+            let message = Message::parse(&line);
+            prop_assert_eq!(Message::parse(&message.to_line()), message);
+        }
+
+        #[test]
+        fn unescaping_any_text_never_lengthens_it(text in "[%2Cé+x]{0,8}") {
+            prop_assert!(unescape(&text).is_none_or(|plain| plain.len() <= text.len()));
+        }
     }
 }
