@@ -64,6 +64,12 @@ fn json_has_a_consistent_row_for_each_benchmark_and_size() {
 }
 
 #[test]
+fn tcp_is_measured_when_it_is_named() {
+    let outcome = run(&mut bench(&["--transport", "tcp", "--sizes", "0,1001,4M"]));
+    assert!(outcome.succeeded().contains("backend tcp"), "{outcome:?}");
+}
+
+#[test]
 fn in_a_job_the_first_rank_is_measured_against_the_last() {
     for (ranks, last) in [("2", 1), ("5", 4)] {
         let report = run(&mut job(ranks, &["--json"])).json();

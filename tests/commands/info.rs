@@ -24,8 +24,20 @@ fn json_stays_clean_beside_a_warning() {
     assert_eq!(outcome.stderr, format!("weft: warning: {warning}\n"));
     let info = outcome.json();
     assert_eq!((&info["format_version"], &info["warnings"]), (&json!(1), &json!([warning])));
-    let shm = json!({"name": "shm", "usable": true, "reason": null});
+    let shm = json!({"name": "shm", "usable": true, "reason": null, "details": []});
     assert!(info["backends"].as_array().unwrap().contains(&shm), "{info}");
+}
+
+#[test]
+fn tcp_shows_its_driver_and_interfaces_or_why_it_cannot_start() {
+    let mut command = weft(&["info"]);
+    let outcome = run(command.env("WEFT_IFACE", "127.0.0.0/8").env("WEFT_TCP_DRIVER", "sockets"));
+    for line in ["  tcp    usable\n", " driver: sockets\n", " interface: lo 127.0.0.1/8\n"] {
+        assert!(outcome.succeeded().contains(line), "{outcome:?}");
+    }
+    let outcome = run(weft(&["info"]).env("WEFT_IFACE", "absent0"));
+    let refusal = outcome.succeeded().lines().find(|line| line.starts_with("  tcp    not usable"));
+    assert!(refusal.is_some_and(|line| line.contains("WEFT_IFACE=absent0")), "{outcome:?}");
 }
 
 #[test]

@@ -40,6 +40,13 @@ struct Backend {
     name: &'static str,
     #[serde(flatten)]
     verdict: Verdict,
+    details: Vec<Detail>,
+}
+
+#[derive(Serialize)]
+struct Detail {
+    name: &'static str,
+    value: String,
 }
 
 #[derive(Serialize)]
@@ -78,9 +85,7 @@ pub fn run(options: &Options) -> Result<()> {
         format_version: FORMAT_VERSION,
         weft_version: env!("CARGO_PKG_VERSION"),
         debug_build: cfg!(debug_assertions),
-        backends: (backends.into_iter())
-            .map(|backend| Backend { name: backend.name, verdict: backend.profile.into() })
-            .collect(),
+        backends: backends.into_iter().map(Backend::from).collect(),
         single_copy: single_copy.into(),
         settings: (settings.list().into_iter())
             .map(|weft::Setting { name, value, default, help, .. }| Setting {
@@ -114,6 +119,14 @@ pub fn check_choice(settings: &Settings, backends: &[Availability]) -> Result<()
     Ok(())
 }
 
+impl From<Availability> for Backend {
+    fn from(Availability { name, profile, .. }: Availability) -> Self {
+        let details = profile.iter().flat_map(|profile| profile.details.clone());
+        let details = details.map(|(name, value)| Detail { name, value }).collect();
+        Self { name, verdict: profile.into(), details }
+    }
+}
+
 impl<T, E: ToString> From<Result<T, E>> for Verdict {
     fn from(result: Result<T, E>) -> Self {
         Self { usable: result.is_ok(), reason: result.err().map(|error| error.to_string()) }
@@ -133,8 +146,11 @@ impl fmt::Display for Info {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let build = if self.debug_build { " (debug build)" } else { "" };
         writeln!(out, "Weft {}{build}\n\nBackends", self.weft_version)?;
-        for Backend { name, verdict } in &self.backends {
+        for Backend { name, verdict, details } in &self.backends {
             writeln!(out, "  {name:<7}{verdict}")?;
+            for Detail { name, value } in details {
+                writeln!(out, "         {name}: {value}")?;
+            }
         }
         writeln!(out, "\nSingle-copy transfers between the ranks of this host")?;
         writeln!(out, "  {}\n\nSettings", self.single_copy)?;
