@@ -7,11 +7,18 @@ use weft::endpoint::{Builder, Endpoint, Peer};
 
 /// Too long to be buffered at its receiver.
 pub const LONG: usize = 100_000;
+pub const BACKENDS: [&str; 2] = ["shm", "tcp"];
 pub const MOMENT: Duration = Duration::from_millis(20);
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 pub fn builder() -> Builder {
     Endpoint::builder().settings(Settings::default()).set("WEFT_SPIN", "50us")
+}
+
+/// For endpoints that talk over this built-in backend and no other.
+pub fn builder_on(backend: &str) -> Builder {
+    let builder = builder().set("WEFT_TRANSPORT", backend).key("the tests' key");
+    if backend == "tcp" { builder.listen(([127, 0, 0, 1], 0).into()) } else { builder }
 }
 
 /// Two endpoints that know each other, each with its name for the other.
