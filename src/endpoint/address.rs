@@ -38,7 +38,7 @@ impl Address {
 
     /// The TCP port on which the endpoint listens, if it does.
     pub fn port(&self) -> Option<u16> {
-        crate::tcp::port_of(self.route("tcp")?)
+        self.route("tcp")?.split([',', '/']).next()?.rsplit_once(':')?.1.parse().ok()
     }
 
     fn at(host_and_port: String) -> Self {
