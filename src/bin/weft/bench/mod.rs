@@ -33,15 +33,13 @@ use progress::Progress;
 use report::{Benchmark, Report};
 use site::{Contention, Site};
 
-/// A launcher that speaks PMI or PMIx sets one of these.
-const LAUNCHER_VARIABLES: [&str; 4] = ["PMI_FD", "PMI_PORT", "PMI_RANK", "PMIX_RANK"];
 /// A rank that loses this much of its time to other processes is worth a warning.
 const BUSY_PERCENT: u32 = 10;
 const DEBUG_BUILD: &str = "this is a debug build, and far slower; build with --release";
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let settings = options.settings()?;
-    if LAUNCHER_VARIABLES.iter().any(|name| env::var_os(name).is_some()) {
+    if weft::boot::has_launcher() {
         run_as_rank(options, &settings)
     } else {
         launch(options, &settings)
@@ -85,7 +83,7 @@ fn run_as_rank(options: &Options, settings: &Settings) -> Result<ExitCode> {
     ensure!(
         last > 0 || options.fabric.pairs,
         "bench needs two ranks, and sees one; run it with no launcher, or with -n 2 under \
-         one that speaks PMI-1"
+         one that speaks PMI-1 or PMIx"
     );
     Ok(status)
 }
