@@ -55,7 +55,9 @@ enum Role {
 
 /// The figures that are too far from the median.
 pub fn outliers(matrix: &Matrix, rule: Rule) -> impl Iterator<Item = (Key, f64)> {
-    let contended = rule.shared_cores && matrix.load == Load::Loaded;
+    // Even alone, two ranks may land on one core, and then latency measures the scheduler.
+    let exposed = matrix.load == Load::Loaded || matrix.metric == Metric::Latency;
+    let contended = rule.shared_cores && exposed;
     let factor = rule.factor.unwrap_or(match (matrix.metric, contended) {
         (Metric::Bandwidth, false) => BANDWIDTH_FACTOR,
         (Metric::Latency, false) => LATENCY_FACTOR,

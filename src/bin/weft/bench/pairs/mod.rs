@@ -237,7 +237,8 @@ fn warn_of_shared_cores(sites: &[Site], names: &[String]) -> Option<String> {
     sites.iter().enumerate().find_map(|(at, site)| {
         let other = sites[..at].iter().position(|one| one.may_share_a_core_with(site))?;
         Some(format!(
-            "{} and {} can share a core, so figures under load say little about the fabric",
+            "{} and {} can share a core, so latency and figures under load say little about the \
+             fabric",
             names[other], names[at]
         ))
     })
