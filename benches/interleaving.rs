@@ -34,8 +34,11 @@ fn main() -> Result<()> {
 }
 
 fn start(backend: &str) -> Result<Endpoint> {
-    let builder = Endpoint::builder().set("WEFT_TRANSPORT", backend);
-    Ok(builder.listen(([127, 0, 0, 1], 0).into()).build()?)
+    let mut builder = Endpoint::builder().set("WEFT_TRANSPORT", backend);
+    if backend == "tcp" {
+        builder = builder.listen(([127, 0, 0, 1], 0).into());
+    }
+    Ok(builder.build()?)
 }
 
 /// Prints the round trips' percentiles, and returns the 99th.

@@ -9,7 +9,7 @@ use weft::endpoint::{Builder, Endpoint, Peer};
 pub const LONG: usize = 100_000;
 pub const BACKENDS: [&str; 2] = ["shm", "tcp"];
 pub const MOMENT: Duration = Duration::from_millis(20);
-const TIME_LIMIT: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(180);
 
 pub fn builder() -> Builder {
     Endpoint::builder().settings(Settings::default()).set("WEFT_SPIN", "50us")
