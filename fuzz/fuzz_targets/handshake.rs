@@ -15,12 +15,12 @@ fn sides(choice: u8) -> [Handshake; 2] {
     [Handshake::call(secrets.clone(), [1; 32]), Handshake::listen(secrets, [2; 32])]
 }
 
-/// Returns false once the side has refused, or wants no more.
+/// Returns false if the side refuses.
 fn tell(side: &mut Handshake, mut bytes: &[u8], piece: usize) -> bool {
-    while !bytes.is_empty() {
+    while !bytes.is_empty() && side.wanted() > 0 {
         assert!(side.wanted() <= Handshake::MAX_WANTED);
         let (first, rest) = bytes.split_at(piece.min(side.wanted()).min(bytes.len()));
-        if first.is_empty() || side.hear(first).is_err() {
+        if side.hear(first).is_err() {
             return false;
         }
         bytes = rest;
@@ -32,8 +32,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let [choice, piece, turn, offset, noise @ ..] = bytes else { return };
     let (piece, offset) = (usize::from(*piece) + 1, usize::from(*offset) * 2);
     for mut side in sides(*choice) {
-        tell(&mut side, noise, piece);
-        assert!(side.wanted() > 0 && side.peer().is_none(), "a stranger was believed");
+        let opened = tell(&mut side, noise, piece) && side.wanted() == 0;
+        assert!(!opened && side.peer().is_none(), "a stranger was believed");
     }
 
     let (mut sides, mut damaged) = (sides(*choice), false);
@@ -46,7 +46,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             }
         }
         if !tell(&mut sides[1 - now % 2], &message, piece) {
-            break;
+            return assert!(damaged, "a faultless conversation was refused");
         }
     }
     assert_eq!(sides.iter().all(|side| side.wanted() == 0), !damaged);
