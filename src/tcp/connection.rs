@@ -13,7 +13,7 @@ use super::sys;
 use crate::transport::handshake::{Handshake, Refusal};
 
 /// Bytes that may wait unsent in the kernel, where a small frame cannot overtake them.
-const UNSENT_LIMIT: u32 = 512 << 10;
+const UNSENT_LIMIT: u32 = 1 << 20;
 
 /// Whose event it is.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -18,6 +18,9 @@ mod network;
 #[allow(unsafe_code)]
 mod outbox;
 mod poll;
+#[cfg(test)]
+#[allow(unsafe_code)]
+mod properties;
 mod ringed;
 #[allow(unsafe_code)]
 mod sys;
@@ -52,7 +55,7 @@ use uring::Ring;
 /// Frames to one peer since the last poll that leave at once, so that sending overlaps computing.
 const UNMERGED: u32 = 8;
 /// Merged frames are written once they come to this much. If they cannot be, the link is full.
-const MERGED_BYTES: usize = 128 << 10;
+const MERGED_BYTES: usize = 256 << 10;
 /// The endpoint exposes a few regions of a message at a time. So this bounds what a small frame
 /// can find ahead of it in the receiver's socket, however large the kernel lets that grow.
 const MAX_BULK: usize = 2 << 20;

@@ -191,6 +191,8 @@ fn bind(address: SocketAddr) -> io::Result<Socket> {
     }
     socket.bind(&address.into())?;
     socket.listen(i32::MAX)?;
+    // Accepted sockets inherit it, so a port that the kernel chose can be taken again too.
+    socket.set_reuse_address(true)?;
     Ok(socket)
 }
 
