@@ -12,7 +12,7 @@ use super::value::Value;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TcpDriver {
-    /// Whichever was measured to be faster, and works here.
+    /// The one that Weft recommends, which is `Sockets`.
     Auto,
     /// Nonblocking sockets and epoll.
     Sockets,

@@ -14,7 +14,7 @@ const RECEIPTS_PER_POLL: usize = 256;
 /// A tag is a link's index, under a serial number that tells it from earlier links there.
 const INDEX_BITS: u32 = 24;
 
-/// The ring, if `driver` calls for one. Sockets are the faster in `benches/tcp.rs`.
+/// The ring, if `driver` calls for one. It is not the default, since it adds latency.
 pub fn start(driver: TcpDriver, context: &Context) -> Result<Option<Ring>, Error> {
     let start = || {
         let ring = Ring::new()?;
