@@ -133,6 +133,12 @@ pub fn has_launcher() -> bool {
     launcher::detect().is_some()
 }
 
+/// False if the launcher says that another rank comes before this one on its host.
+pub(crate) fn is_first_on_host() -> bool {
+    let names = ["MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"];
+    names.into_iter().find_map(std::env::var_os).is_none_or(|place| place == "0")
+}
+
 /// A job whose ranks are threads of this process, in order of rank: for tests and examples.
 pub fn in_process(size: u32) -> Vec<Box<dyn Bootstrap>> {
     threads::job(size)

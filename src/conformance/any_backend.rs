@@ -29,6 +29,10 @@ impl Transport for AnyBackend {
         self.backend.transport().connect(address)
     }
 
+    fn take_warning(&mut self) -> Option<String> {
+        self.backend.transport().take_warning()
+    }
+
     fn disconnect(&mut self, link: LinkId) {
         self.backend.transport().disconnect(link);
     }

@@ -1,6 +1,7 @@
 //! The backends that an endpoint can use, and the choice among them.
 
 use super::Error;
+use super::detour::Detour;
 use crate::Settings;
 use crate::shm::Shm;
 use crate::tcp::Tcp;
@@ -61,12 +62,12 @@ pub(super) fn start(
     settings: &Settings,
     setup: &Setup,
     mut added: Vec<Backend>,
-) -> Result<Vec<Backend>, Error> {
+) -> Result<(Vec<Backend>, Detour), Error> {
     for backend in &mut added {
         check(&backend.transport().profile())?;
     }
     if settings.transport.is_empty() {
-        let mut failure = None;
+        let (mut failure, mut causes) = (None, Vec::new());
         for built_in in BUILT_IN.iter().filter(|built_in| (built_in.wanted)(settings, setup)) {
             match (built_in.start)(settings, setup) {
                 Ok(backend) => added.push(backend),
@@ -74,11 +75,18 @@ pub(super) fn start(
                     return Err(Error::Backend { name: built_in.name, cause });
                 }
                 Err(cause) => {
+                    causes.push(format!("{}: {cause}", built_in.name));
                     failure = failure.or(Some(Error::Backend { name: built_in.name, cause }))
                 }
             }
         }
-        return failure.filter(|_| added.is_empty()).map_or(Ok(added), Err);
+        let started: Vec<_> = added.iter_mut().map(|one| one.transport().profile().name).collect();
+        let detour = if setup.speaks_for_host {
+            Detour::after_start(&started, &causes)
+        } else {
+            Detour::default()
+        };
+        return failure.filter(|_| added.is_empty()).map_or(Ok((added, detour)), Err);
     }
 
     if setup.listen.is_some() && !settings.transport.iter().any(|name| name == "tcp") {
@@ -103,7 +111,7 @@ pub(super) fn start(
             return Err(Error::UnknownBackend { name: name.clone(), known });
         }
     }
-    Ok(chosen)
+    Ok((chosen, Detour::default()))
 }
 
 /// Refuses a profile that the endpoint could not work with.

@@ -127,14 +127,15 @@ impl Builder {
     pub(crate) fn built_in(name: &str, settings: &Settings) -> Result<Backend, Error> {
         let mut settings = settings.clone();
         settings.transport = vec![name.to_owned()];
-        Ok(backend::start(&settings, &Setup::default(), Vec::new())?.remove(0))
+        Ok(backend::start(&settings, &Setup::default(), Vec::new())?.0.remove(0))
     }
 
     /// Starts the backends, with `handler` to take what arrives.
     pub(crate) fn start<H: Handler>(self, handler: H) -> Result<(Driver<H>, Settings), Error> {
         let settings = self.settings?;
-        let backends = backend::start(&settings, &self.setup, self.added)?;
+        let (backends, detour) = backend::start(&settings, &self.setup, self.added)?;
         let mut messenger = Messenger::new(backends, &settings)?;
+        messenger.detour = detour;
         messenger.admit(self.setup.key, None);
         Ok((Driver::new(messenger, handler, settings.spin), settings))
     }

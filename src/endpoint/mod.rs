@@ -4,6 +4,7 @@ mod address;
 mod api;
 pub(crate) mod backend;
 mod builder;
+mod detour;
 pub(crate) mod driver;
 mod error;
 #[allow(unsafe_code)]

@@ -60,6 +60,11 @@ pub trait Transport: Send {
     /// The endpoint then retries its sends and polls once more with [`Scan::All`], and sleeps only
     /// if nothing happened.
     fn prepare_to_sleep(&mut self) -> Sleep<'_>;
+
+    /// Advice for the user that has not been given yet. A backend never prints; MPI prints this.
+    fn take_warning(&mut self) -> Option<String> {
+        None
+    }
 }
 
 /// Receives what [`Transport::poll`] found.

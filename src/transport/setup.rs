@@ -7,6 +7,8 @@ use super::Key;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Setup {
     pub company: Company,
+    /// This process gives the warnings that are the same for all on its host.
+    pub speaks_for_host: bool,
     /// The key that the endpoint's builder was given.
     pub key: Option<Key>,
     /// Where the endpoint's builder was told to listen.

@@ -77,3 +77,14 @@ fn what_the_kernel_forbids_is_found_by_trying() {
     check(&info_without(read, SeccompAction::KillProcess)["single_copy"], "SINGLE_COPY=off");
     check(&info_without(libc::SYS_memfd_create, denied())["backends"][0], "memfd_create");
 }
+
+#[test]
+fn a_job_reports_each_host_once() {
+    let job = ["run", "-n", "3", env!("CARGO_BIN_EXE_weft"), "info", "--json"];
+    let info = run(&mut weft(&job)).json();
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    let hosts = info["hosts"].as_array().unwrap();
+    assert_eq!((hosts.len(), &hosts[0]["name"]), (1, &json!(host.trim())));
+    assert_eq!(hosts[0]["backends"], info["backends"]);
+    assert_eq!(info["backends"][0]["name"], "shm");
+}

@@ -19,6 +19,7 @@ use std::time::Duration;
 use rustix::time::{ClockId, Timespec, clock_gettime};
 
 use super::backend::Backend;
+use super::detour::Detour;
 use super::{Address, Error};
 use crate::Settings;
 use crate::datatype::Sink;
@@ -67,6 +68,9 @@ pub(crate) trait Handler {
     /// A peer that this side did not call has introduced itself.
     fn joined(&mut self, peer: Peer, alias: u64);
 
+    /// Advice for whoever runs the program.
+    fn warn(&mut self, _warning: &str) {}
+
     /// A peer is gone: [`Error::Left`] if it said goodbye. Its operations have already failed.
     fn left(&mut self, peer: Peer, cause: Error);
 }
@@ -91,6 +95,7 @@ pub(crate) struct Messenger {
     /// Peers that have frames waiting to leave.
     backlog: Vec<Peer>,
     budget: credit::Budget,
+    pub(super) detour: Detour,
     polls_since_scan: u32,
     tick_of_last_scan: Timespec,
 }
@@ -107,6 +112,7 @@ impl Messenger {
             chores: Vec::new(),
             backlog: Vec::new(),
             budget: credit::Budget::new(settings.eager_budget),
+            detour: Detour::default(),
             polls_since_scan: 0,
             tick_of_last_scan: Timespec::default(),
         })
@@ -133,6 +139,9 @@ impl Messenger {
                 other => other.transport().poll(scan, &mut inbound),
             };
         }
+        if scan == Scan::All {
+            self.pass_on_warnings(handler);
+        }
         if !self.chores.is_empty() || !self.backlog.is_empty() || self.roster.has_dying() {
             active |= self.follow_up(handler, scan);
         }
@@ -150,6 +159,16 @@ impl Messenger {
             active |= self.bury_dead(handler);
         }
         active
+    }
+
+    #[inline(never)]
+    fn pass_on_warnings(&mut self, handler: &mut impl Handler) {
+        let of_backends = self
+            .backends
+            .slots
+            .iter_mut()
+            .filter_map(|slot| slot.backend.transport().take_warning());
+        of_backends.chain(self.detour.take_warning()).for_each(|warning| handler.warn(&warning));
     }
 
     /// How to poll on entering the library: fully, if the kernel's clock has ticked meanwhile.

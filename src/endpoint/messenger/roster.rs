@@ -215,7 +215,10 @@ impl Messenger {
         for (backend, slot) in (0..).zip(self.backends.remote_mut()) {
             let name = slot.profile.name;
             match address.route(name).map(|route| slot.backend.transport().connect(route)) {
-                Some(Ok(link)) => return Ok(Route { backend, link }),
+                Some(Ok(link)) => {
+                    self.detour.after_dial(name, &reasons);
+                    return Ok(Route { backend, link });
+                }
                 Some(Err(transport::Error::Unreachable(why))) => {
                     reasons.push(format!("{name}: {why}"))
                 }

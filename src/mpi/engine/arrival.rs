@@ -164,6 +164,12 @@ impl Handler for Engine {
         }
     }
 
+    fn warn(&mut self, warning: &str) {
+        // One write, so that the lines of several ranks do not mix. Its failure has nowhere to go.
+        let line = format!("weft: warning: rank {}: {warning}\n", self.own_rank);
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+    }
+
     fn left(&mut self, _: Peer, cause: endpoint::Error) {
         if matches!(cause, endpoint::Error::Lost { .. }) {
             self.fail(self.explain(cause));

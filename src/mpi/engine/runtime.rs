@@ -7,7 +7,7 @@ use super::context::Context;
 use super::request::Work;
 use super::{Core, Engine, joining};
 use crate::Settings;
-use crate::boot::Bootstrap;
+use crate::boot::{self, Bootstrap};
 use crate::endpoint::driver::Driver;
 use crate::endpoint::{Address, Builder};
 use crate::mpi::communicator::ContextIds;
@@ -60,6 +60,7 @@ impl Runtime {
         }
         endpoint.setup.company =
             if bootstrap.spans_hosts() { Company::ManyHosts } else { Company::OneHost };
+        endpoint.setup.speaks_for_host = boot::is_first_on_host();
         let (driver, settings) =
             endpoint.start(Engine { own_rank: rank, size, ..Engine::default() })?;
         let address = driver.with(|core| core.messenger.address());

@@ -1,12 +1,13 @@
 //! `weft info`: what works on this host, and the settings in force.
 
+mod job;
 #[allow(unsafe_code)]
 pub mod probe;
 
 use std::fmt;
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use weft::Settings;
 use weft::endpoint::{self, Availability};
 
@@ -29,27 +30,44 @@ struct Info {
     format_version: u32,
     weft_version: &'static str,
     debug_build: bool,
-    backends: Vec<Backend>,
-    single_copy: Verdict,
+    /// This host's, or rank 0's in a job.
+    #[serde(flatten)]
+    host: Host,
+    /// In a job, every host's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    hosts: Vec<NamedHost>,
     settings: Vec<Setting>,
     warnings: Vec<String>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+struct Host {
+    backends: Vec<Backend>,
+    single_copy: Verdict,
+}
+
 #[derive(Serialize)]
+struct NamedHost {
+    name: String,
+    #[serde(flatten)]
+    host: Host,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 struct Backend {
-    name: &'static str,
+    name: String,
     #[serde(flatten)]
     verdict: Verdict,
     details: Vec<Detail>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Detail {
-    name: &'static str,
+    name: String,
     value: String,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Verdict {
     usable: bool,
     /// Why not.
@@ -66,27 +84,35 @@ struct Setting {
 
 pub fn run(options: &Options) -> Result<()> {
     let settings = Settings::from_env()?;
-    let backends = endpoint::available_backends(&settings);
     let mut warnings: Vec<_> = Settings::unknown_in_env().iter().map(|e| e.to_string()).collect();
-    match check_choice(&settings, &backends) {
-        // The list of backends is what the user needs to see then.
-        Err(error @ endpoint::Error::Backend { .. }) => warnings.push(error.to_string()),
-        other => other?,
-    }
-    warnings.iter().for_each(output::warn);
-
-    let single_copy = if settings.shm_single_copy {
-        probe::try_single_copy().map_err(|error| format!("{error:#}"))
+    let (host, hosts) = if weft::boot::has_launcher() {
+        let describe = || {
+            let host = Host::here(&settings, endpoint::available_backends(&settings));
+            serde_json::json!(host).to_string()
+        };
+        let Some(reports) = job::survey(&settings, describe)? else { return Ok(()) };
+        let read = |(name, report): (String, String)| {
+            Ok(NamedHost { name, host: serde_json::from_str(&report)? })
+        };
+        let hosts = reports.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+        (hosts[0].host.clone(), hosts)
     } else {
-        Err("WEFT_SHM_SINGLE_COPY is off".to_owned())
+        let backends = endpoint::available_backends(&settings);
+        match check_choice(&settings, &backends) {
+            // The list of backends is what the user needs to see then.
+            Err(error @ endpoint::Error::Backend { .. }) => warnings.push(error.to_string()),
+            other => other?,
+        }
+        warnings.iter().for_each(output::warn);
+        (Host::here(&settings, backends), Vec::new())
     };
     let info = Info {
         format: "weft-info",
         format_version: FORMAT_VERSION,
         weft_version: env!("CARGO_PKG_VERSION"),
         debug_build: cfg!(debug_assertions),
-        backends: backends.into_iter().map(Backend::from).collect(),
-        single_copy: single_copy.into(),
+        host,
+        hosts,
         settings: (settings.list().into_iter())
             .map(|weft::Setting { name, value, default, help, .. }| Setting {
                 name,
@@ -119,11 +145,24 @@ pub fn check_choice(settings: &Settings, backends: &[Availability]) -> Result<()
     Ok(())
 }
 
+impl Host {
+    fn here(settings: &Settings, backends: Vec<Availability>) -> Self {
+        let single_copy = if settings.shm_single_copy {
+            probe::try_single_copy().map_err(|error| format!("{error:#}"))
+        } else {
+            Err("WEFT_SHM_SINGLE_COPY is off".to_owned())
+        };
+        let backends = backends.into_iter().map(Backend::from).collect();
+        Self { backends, single_copy: single_copy.into() }
+    }
+}
+
 impl From<Availability> for Backend {
     fn from(Availability { name, profile, .. }: Availability) -> Self {
         let details = profile.iter().flat_map(|profile| profile.details.clone());
-        let details = details.map(|(name, value)| Detail { name, value }).collect();
-        Self { name, verdict: profile.into(), details }
+        let details =
+            details.map(|(name, value)| Detail { name: name.to_owned(), value }).collect();
+        Self { name: name.to_owned(), verdict: profile.into(), details }
     }
 }
 
@@ -142,10 +181,9 @@ impl fmt::Display for Verdict {
     }
 }
 
-impl fmt::Display for Info {
+impl fmt::Display for Host {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let build = if self.debug_build { " (debug build)" } else { "" };
-        writeln!(out, "Weft {}{build}\n\nBackends", self.weft_version)?;
+        writeln!(out, "Backends")?;
         for Backend { name, verdict, details } in &self.backends {
             writeln!(out, "  {name:<7}{verdict}")?;
             for Detail { name, value } in details {
@@ -153,7 +191,21 @@ impl fmt::Display for Info {
             }
         }
         writeln!(out, "\nSingle-copy transfers between the ranks of this host")?;
-        writeln!(out, "  {}\n\nSettings", self.single_copy)?;
+        writeln!(out, "  {}", self.single_copy)
+    }
+}
+
+impl fmt::Display for Info {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let build = if self.debug_build { " (debug build)" } else { "" };
+        writeln!(out, "Weft {}{build}\n", self.weft_version)?;
+        if self.hosts.is_empty() {
+            writeln!(out, "{}", self.host)?;
+        }
+        for NamedHost { name, host } in &self.hosts {
+            writeln!(out, "== {name}\n\n{host}")?;
+        }
+        writeln!(out, "Settings")?;
         for Setting { name, value, default, help } in &self.settings {
             let default = if default.is_empty() { "empty" } else { default };
             writeln!(out, "  {name}={value}  (default: {default})")?;
