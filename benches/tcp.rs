@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use criterion::{Criterion, criterion_group, criterion_main};
+use criterion::Criterion;
 use weft::Settings;
 use weft::conformance::built_in;
 use weft::transport::{Error, Events, Header, LinkId, Scan, Transport, Urgency};
@@ -82,13 +82,12 @@ fn drivers(criterion: &mut Criterion) {
     }
 }
 
-criterion_group! {
-    name = benches;
-    config = Criterion::default()
+fn main() {
+    let mut criterion = Criterion::default()
         .sample_size(20)
         .nresamples(1000)
         .warm_up_time(Duration::from_millis(200))
-        .measurement_time(Duration::from_secs(1));
-    targets = drivers
+        .measurement_time(Duration::from_secs(1))
+        .configure_from_args();
+    drivers(&mut criterion);
 }
-criterion_main!(benches);
