@@ -150,8 +150,15 @@ fn both_call_at_once(start: &Factory) -> Checked {
                     side.try_send(link, frames as usize)?;
                 }
             }
-            let mut received: Vec<u64> =
-                side.log.opened.iter().map(|&link| side.tally(link).received).collect();
+            let mut received: Vec<u64> = side
+                .log
+                .opened
+                .iter()
+                .chain(&links)
+                .map(|&link| side.tally(link).received)
+                .collect();
+            // A call and one that crosses it may share a link.
+            received.retain(|&frames| frames > 0);
             received.sort_unstable();
             done &= received == [10, 20];
         }

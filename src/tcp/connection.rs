@@ -10,7 +10,7 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use socket2::{Socket, TcpKeepalive};
 
 use super::sys;
-use crate::transport::handshake::{Handshake, Refusal};
+use crate::transport::handshake::{Handshake, Name, Refusal};
 
 /// Bytes that may wait unsent in the kernel, where a small frame cannot overtake them.
 const UNSENT_LIMIT: u32 = 1 << 20;
@@ -46,6 +46,7 @@ impl Owner {
 /// What all of a backend's connections share.
 pub struct Context {
     pub epoll: OwnedFd,
+    pub name: Name,
     pub connect_timeout: Duration,
     pub peer_timeout: Duration,
 }

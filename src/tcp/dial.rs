@@ -13,7 +13,7 @@ use socket2::{Domain, Socket, Type};
 
 use super::connection::{Connection, Context, Owner, Rupture};
 use crate::transport::Error;
-use crate::transport::handshake::{self, Handshake, Refusal, Secrets};
+use crate::transport::handshake::{self, Handshake, Name, Refusal, Secrets};
 
 /// The head start of each address over the next.
 const STAGGER: Duration = Duration::from_millis(100);
@@ -25,6 +25,8 @@ const OPEN_PORTS: &str =
 
 pub struct Dial {
     pub host: String,
+    /// Unknown for a typed address.
+    pub callee: Option<Name>,
     owner: Owner,
     secrets: Secrets,
     candidates: Vec<Candidate>,
@@ -67,7 +69,8 @@ impl Dial {
             Candidate { address, stage, paused: Duration::ZERO, failure: None }
         };
         let candidates = addresses.into_iter().zip(0..).map(candidate).collect();
-        Self { host, owner, secrets, candidates, context: Arc::clone(context) }
+        let callee = secrets.token.as_ref().map(Name::of);
+        Self { host, callee, owner, secrets, candidates, context: Arc::clone(context) }
     }
 
     /// Starts on the best address. Whatever goes wrong shows in [`advance`](Self::advance).
@@ -119,7 +122,7 @@ impl Dial {
         now: Instant,
         is_next: bool,
     ) -> Result<Option<Connection>, Error> {
-        let Self { host, owner, secrets, candidates, context } = self;
+        let Self { host, owner, secrets, candidates, context, .. } = self;
         let candidate = &mut candidates[index];
         let (address, timeout) = (candidate.address, context.connect_timeout);
         let local = |error| Error::Failed(format!("cannot call {host}: {}", explain(&error)));
@@ -137,7 +140,10 @@ impl Dial {
                 Ok(true) => {
                     connection.watch(*owner, EventFlags::IN).map_err(local)?;
                     candidate.failure = None;
-                    let nonce = handshake::nonce().map_err(local)?;
+                    let mut nonce = handshake::nonce().map_err(local)?;
+                    if secrets.token.is_some() {
+                        context.name.sign(&mut nonce);
+                    }
                     Stage::Shaking(connection, Box::new(Handshake::call(secrets.clone(), nonce)))
                 }
                 Ok(false) if now - since < timeout => Stage::Connecting(connection, since),

@@ -13,7 +13,7 @@ use socket2::Socket;
 
 use super::connection::{Connection, Context, Owner};
 use super::dial::is_out_of_descriptors;
-use crate::transport::handshake::{self, Handshake, Secrets};
+use crate::transport::handshake::{self, Handshake, Name, Secrets};
 
 /// Callers that have shown no proof. Few enough to leave the process most of its descriptors.
 const MAX_STRANGERS: usize = 128;
@@ -105,15 +105,22 @@ impl Door {
         oldest.map(|index| self.callers.remove(index)).is_some()
     }
 
-    /// Listens to a caller. Gives its connection and its host's name once it has proven itself.
-    pub fn hear(&mut self, index: usize) -> Option<(Connection, String)> {
+    /// Listens to a caller. Gives its connection, host and name once it has proven itself.
+    pub fn hear(&mut self, index: usize) -> Option<(Connection, String, Option<Name>)> {
         let caller = self.callers.get_mut(index)?;
         let outcome = caller.connection.shake(&mut caller.handshake);
         if matches!(outcome, Ok(false)) {
             return None;
         }
         let Caller { connection, handshake, .. } = self.callers.remove(index);
-        outcome.ok().and(handshake.peer()).map(|peer| (connection, peer.host()))
+        outcome.ok().and(handshake.peer()).map(|peer| (connection, peer.host(), handshake.caller()))
+    }
+
+    /// When the latest caller of this name came, if it is still in its handshake.
+    pub fn arrival_of(&self, name: Name) -> Option<Instant> {
+        let callers =
+            self.callers.iter().filter(|(_, caller)| caller.handshake.caller() == Some(name));
+        callers.map(|(_, caller)| caller.since).max()
     }
 
     /// Drops the callers that have shown no proof for too long.

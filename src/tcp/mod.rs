@@ -37,7 +37,7 @@ use rustix::event::epoll;
 use slab::Slab;
 
 use crate::Settings;
-use crate::transport::handshake::Secrets;
+use crate::transport::handshake::{Name, Secrets};
 use crate::transport::{
     Company, Departure, Dwords, Error, Events, Header, Key, LinkId, Profile, Scan, Setup, Sleep,
     Transport, Urgency,
@@ -116,14 +116,16 @@ impl Tcp {
 
     pub fn start(settings: &Settings, setup: &Setup) -> Result<Self, Error> {
         let unavailable = |error| Error::Unavailable(format!("setting up failed: {error}"));
+        let token = Key::random().map_err(unavailable)?;
         let context = Arc::new(Context {
+            name: Name::of(&token),
             epoll: epoll::create(epoll::CreateFlags::CLOEXEC).map_err(|e| unavailable(e.into()))?,
             connect_timeout: settings.connect_timeout,
             peer_timeout: settings.peer_timeout,
         });
         let network = Network::survey();
         let (listeners, candidates) = network.listen(settings, setup)?;
-        let (token, key) = (Some(Key::random().map_err(unavailable)?), setup.key.clone());
+        let (token, key) = (Some(token), setup.key.clone());
         let address = if candidates.is_empty() {
             address::NOT_LISTENING.to_owned()
         } else {

@@ -9,18 +9,25 @@ use rustix::event::epoll::{self, EventFlags};
 use super::connection::{Connection, Owner};
 use super::link::{Flow, Link, Reader};
 use super::{Slot, Tcp};
+use crate::transport::handshake::Name;
 use crate::transport::{Error, Events, LinkId};
 
 /// Idle polls after any traffic that still make system calls: a few round trips' worth.
 pub const WARMTH: u32 = 512;
 /// While one link has all the traffic, the others are looked at in one poll of this many.
-const POLLS_PER_EPOLL: u64 = 4;
+const POLLS_PER_EPOLL: u64 = 8;
+/// How long a call waits for one that crosses it. After that, each side may get a link of its own.
+const RIGHT_OF_WAY: Duration = Duration::from_millis(50);
 const EVENTS_PER_POLL: usize = 128;
 const REVIEW_PERIOD: Duration = Duration::from_millis(250);
 
 impl Tcp {
     pub(super) fn poll_busy(&mut self, events: &mut dyn Events) -> bool {
         self.warmth -= 1;
+        if self.warmth == 0 {
+            // A caller that only tests never sleeps, and its next full scan finds this cold.
+            self.review_soon();
+        }
         let mut active = self.flush(events);
         active |= self.reap(events);
         active |= self.busiest.is_some_and(|index| self.read(index, events));
@@ -64,9 +71,12 @@ impl Tcp {
                     self.review_soon();
                 }
                 Owner::Caller(index) => {
-                    if let Some((connection, host)) = self.door.hear(index) {
-                        let index = self.links.insert(Slot::Closed);
-                        events.opened(LinkId(index as u32));
+                    if let Some((connection, host, name)) = self.door.hear(index) {
+                        let index = name.and_then(|name| self.call_to(name)).unwrap_or_else(|| {
+                            let index = self.links.insert(Slot::Closed);
+                            events.opened(LinkId(index as u32));
+                            index
+                        });
                         self.establish(index, connection, host, events);
                     }
                 }
@@ -75,6 +85,14 @@ impl Tcp {
             }
         }
         !ready.is_empty()
+    }
+
+    /// An unfinished call to a peer, whose own call can stand in for it. On one connection
+    /// acknowledgements ride on replies; a connection each way costs half as much again a message.
+    fn call_to(&self, name: Name) -> Option<usize> {
+        let is_it = |slot: &Slot| matches!(slot, Slot::Dialling(dial) if dial.callee == Some(name));
+        let found = self.links.iter().find(|(_, slot)| is_it(slot));
+        found.map(|(index, _)| index).filter(|_| name != self.context.name)
     }
 
     fn serve(&mut self, index: usize, flags: EventFlags, events: &mut dyn Events) {
@@ -136,6 +154,14 @@ impl Tcp {
     /// Returns whether the call has ended, one way or the other.
     fn advance_dial(&mut self, index: usize, events: &mut dyn Events) -> bool {
         let Some(Slot::Dialling(dial)) = self.links.get_mut(index) else { return false };
+        // Of two calls that cross, the one to the greater name waits for the other.
+        let crossing = dial
+            .callee
+            .filter(|&name| name > self.context.name)
+            .and_then(|name| self.door.arrival_of(name));
+        if crossing.is_some_and(|since| since.elapsed() < RIGHT_OF_WAY) {
+            return false;
+        }
         match dial.advance(Instant::now()) {
             Ok(None) => {
                 self.review = self.review.into_iter().chain(dial.deadline()).min();

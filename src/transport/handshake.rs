@@ -124,6 +124,16 @@ impl Handshake {
         !matches!(self.awaited, Some(Message::Knock | Message::Answer))
     }
 
+    /// Callee: the [`Name`] in a knock that has been proven.
+    pub fn caller(&self) -> Option<Name> {
+        self.transcript
+            .get(MARK..)?
+            .first_chunk()
+            .copied()
+            .filter(|_| self.has_seen_proof())
+            .map(Name)
+    }
+
     /// The other side's preamble, once it is proven.
     pub fn peer(&self) -> Option<&Preamble> {
         self.peer.as_deref()
@@ -216,4 +226,20 @@ fn prove(secret: Option<&Key>, purpose: &str, transcript: &[u8]) -> Proof {
 /// A fresh nonce.
 pub(crate) fn nonce() -> std::io::Result<[u8; NONCE]> {
     Key::random().map(|random| *random.prove("nonce", &[]).as_bytes())
+}
+
+/// Tells listeners apart, without giving their token away. A caller may begin its nonce with its
+/// own, so that two endpoints can see that they are calling each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Name([u8; 8]);
+
+impl Name {
+    pub fn of(token: &Key) -> Self {
+        let hash = token.prove("name", &[]);
+        Self(std::array::from_fn(|index| hash.as_bytes()[index]))
+    }
+
+    pub fn sign(self, nonce: &mut [u8; NONCE]) {
+        nonce[..self.0.len()].copy_from_slice(&self.0);
+    }
 }

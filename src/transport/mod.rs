@@ -34,7 +34,8 @@ pub trait Transport: Send {
     /// Opens a link to the backend whose [`Profile::address`] is given.
     ///
     /// The link need not be established on return, but [`lend`](Self::lend) may be called at once.
-    /// Every call makes a new link, even to a peer that has one. [`Error::Unreachable`] lets the
+    /// Every call makes a new link, even to a peer that has one. Two calls that cross may become the
+    /// two ends of one link, with no [`Events::opened`]. [`Error::Unreachable`] lets the
     /// endpoint try its next backend.
     fn connect(&mut self, address: &str) -> Result<LinkId, Error>;
 
