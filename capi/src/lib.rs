@@ -13,6 +13,7 @@ mod classes;
 #[allow(unsafe_code)]
 mod entry;
 mod fault;
+mod launcher;
 #[allow(unsafe_code)]
 mod objects;
 mod state;

@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, ThreadId};
 
+use weft::boot::Bootstrap;
+use weft::endpoint;
 use weft::mpi::raw::{self, Runtime};
 use weft::mpi::{Communicator, Tag};
-use weft::{boot, endpoint};
 
 use crate::fault::{Fault, Result, fault};
+use crate::launcher::Launcher;
 use crate::objects::{Comm, Errhandler, Op, Type};
 use crate::system;
 
@@ -39,8 +41,8 @@ pub fn start(thread_level: c_int) -> Result {
             "MPI has been initialised before, and can be only once; ask MPI_Initialized"
         ));
     }
-    let bootstrap = boot::from_environment().map_err(weft::mpi::Error::from)?;
-    let started = Runtime::join(endpoint::Builder::default(), bootstrap)?;
+    let launcher = Launcher::join().map_err(weft::mpi::Error::from)?;
+    let started = Runtime::join(endpoint::Builder::default(), Box::new(launcher))?;
     Errhandler::define_all();
     Op::define_all();
     Type::define_all()?;
@@ -112,8 +114,8 @@ fn not_running() -> Fault {
 pub fn abort(code: c_int, what: &str) -> ! {
     system::flush_output();
     let host = system::host_name();
-    let who = match PROCESS.get() {
-        Some(process) => format!("rank {} ({host})", process.world.rank()),
+    let who = match Launcher::joined() {
+        Some(launcher) => format!("rank {} ({host})", launcher.rank()),
         None => format!("process {} ({host})", std::process::id()),
     };
     let line = format!("weft: {who} {what}");
@@ -121,11 +123,11 @@ pub fn abort(code: c_int, what: &str) -> ! {
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
     // An exit handler may call MPI, and fail in its turn.
     static ABORTING: AtomicBool = AtomicBool::new(false);
-    match PROCESS.get().filter(|_| is_running() && !ABORTING.swap(true, Ordering::Relaxed)) {
-        // Given the line, `weft run` adds none of its own.
-        Some(process) => process.runtime.abort(code, &line),
-        None => system::exit(code),
-    }
+    let is_first = !is_finalized() && !ABORTING.swap(true, Ordering::Relaxed);
+    let Some(mut launcher) = Launcher::joined().filter(|_| is_first) else { system::exit(code) };
+    // Given the line, `weft run` adds none of its own.
+    launcher.abort(code, &line);
+    if is_running() { std::process::exit(code) } else { system::exit(code) }
 }
 
 /// Locks a mutex even if a panic, which has been reported, struck while it was held.

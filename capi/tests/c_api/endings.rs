@@ -10,6 +10,7 @@ pub fn trials() -> Vec<Trial> {
         abort_ends_the_job_with_its_code,
         a_killed_rank_is_named_in_one_line,
         a_call_outside_init_and_finalize_is_explained,
+        a_failure_in_init_names_the_rank_and_tells_the_launcher,
     ]
 }
 
@@ -69,4 +70,16 @@ fn a_call_outside_init_and_finalize_is_explained() {
         ending.assert_a_line_has(&words);
         assert_eq!(ending.code, Some(16));
     }
+}
+
+fn a_failure_in_init_names_the_rank_and_tells_the_launcher() {
+    let program = INSTALLED.compile(&["programs/ending.c"]);
+    // The wrapper hides the rank's exit, as a launcher that ignores exits would.
+    let wrapper = r#"[ "$PMI_RANK" = 1 ] && export WEFT_IFACE=none0; "$0" error; exec sleep 20"#;
+    let mut job = INSTALLED.command("mpiexec");
+    let result = job.args(["-n", "2", "sh", "-c", wrapper]).arg(&program.path).output().unwrap();
+    let errors = String::from_utf8(result.stderr).unwrap();
+    let ending = Ending { code: result.status.code(), output: String::new(), errors };
+    ending.assert_the_only_line_has(&["rank 1", "MPI_Init", "WEFT_IFACE=none0"]);
+    assert_eq!(ending.code, Some(16));
 }

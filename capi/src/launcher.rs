@@ -1,0 +1,60 @@
+//! The link to the launcher, kept within reach so that a rank that fails in `MPI_Init` can still
+//! end its job. Slurm would otherwise leave the other ranks waiting for it.
+
+use std::sync::{Mutex, OnceLock};
+
+use weft::boot::{self, Bootstrap, Error};
+
+use crate::state::lock;
+
+static LAUNCHER: OnceLock<Launcher> = OnceLock::new();
+
+pub struct Launcher {
+    rank: u32,
+    link: Mutex<Box<dyn Bootstrap>>,
+}
+
+impl Launcher {
+    pub fn join() -> Result<&'static Self, Error> {
+        let link = boot::from_environment()?;
+        Ok(LAUNCHER.get_or_init(|| Self { rank: link.rank(), link: Mutex::new(link) }))
+    }
+
+    pub fn joined() -> Option<&'static Self> {
+        LAUNCHER.get()
+    }
+}
+
+impl Bootstrap for &'static Launcher {
+    fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    fn size(&self) -> u32 {
+        lock(&self.link).size()
+    }
+
+    fn app_number(&self) -> u32 {
+        lock(&self.link).app_number()
+    }
+
+    fn spans_hosts(&self) -> bool {
+        lock(&self.link).spans_hosts()
+    }
+
+    fn exchange(&mut self, address: &str) -> Result<(), Error> {
+        lock(&self.link).exchange(address)
+    }
+
+    fn address_of(&mut self, rank: u32) -> Result<String, Error> {
+        lock(&self.link).address_of(rank)
+    }
+
+    fn finalize(&mut self) -> Result<(), Error> {
+        lock(&self.link).finalize()
+    }
+
+    fn abort(&mut self, status: i32, reason: &str) {
+        lock(&self.link).abort(status, reason);
+    }
+}
