@@ -160,3 +160,16 @@ fn a_host_that_cannot_start_is_named_and_no_rank_runs() {
     let mut missing = weft_run(&["-H", "a", "echo", "ran", ":", "-H", "b", "./missing"]);
     assert_eq!(run(with_ssh(&mut missing)).failed(127, "on b: cannot run"), "");
 }
+
+#[test]
+fn hosts_may_outnumber_the_soft_limit_on_descriptors() {
+    let job = "ulimit -Sn 40; $WEFT run -H $(seq -s, -f h%g 20) echo ran";
+    assert_eq!(run(with_ssh(&mut shell(job))).succeeded(), "ran\n".repeat(20));
+}
+
+#[test]
+fn a_relative_prefix_starts_here_and_is_no_option_of_ssh() {
+    let job = r#"cd "$(mktemp -d)"; trap 'rm -r "$PWD"' EXIT
+        mkdir -p ./-v/bin; ln -s "$WEFT" ./-v/bin/weft; $WEFT run -H a --prefix=-v echo ran"#;
+    assert_eq!(run(with_ssh(&mut shell(job))).succeeded(), "ran\n");
+}

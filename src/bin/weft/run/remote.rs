@@ -44,7 +44,8 @@ impl Remote {
             }
         }
         let weft = match prefix {
-            Some(prefix) => prefix.join("bin/weft"),
+            // A relative path would mean another place there, and ssh could take it for an option.
+            Some(prefix) => std::path::absolute(prefix.join("bin/weft")).context("--prefix")?,
             None => std::env::current_exe().context("cannot find this program's own file")?,
         };
         let mut command = match allocation {

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::agent_link::AgentLink;
 use self::fate::{Fate, Names, Verdict};
@@ -73,6 +74,7 @@ impl<'a> Front<'a> {
             io::Result::Ok((host, AgentLink::local(plans.remove(host), input)?))
         });
         let local = local.transpose()?;
+        make_room_for_tunnels(plans.len());
         let remotes = job.hosts.iter().filter_map(|host| host.remote.as_ref());
         for (remote, plan) in remotes.zip(plans) {
             agents.push(AgentLink::remote(remote, plan)?);
@@ -323,6 +325,15 @@ impl<'a> Front<'a> {
         };
         let line = message.to_line();
         ranks.for_each(|rank| self.tell_host_of(rank, &Order::Reply { rank }, &line));
+    }
+}
+
+/// Raises the limit on descriptors no further than needed, since `srun` passes it on to the ranks.
+fn make_room_for_tunnels(tunnels: usize) {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let needed = (4 * tunnels as u64 + 64).min(maximum.unwrap_or(u64::MAX));
+    if current.is_some_and(|current| current < needed) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(needed), maximum });
     }
 }
 

@@ -52,7 +52,11 @@ impl Tunnel {
         let started =
             command.stdin(their_input).stdout(their_output).stderr(Stdio::piped()).spawn();
         let mut process = started.map_err(|error| {
-            let advice = if remote.through_slurm { "" } else { ". WEFT_SSH names the command" };
+            let advice = match error.raw_os_error() {
+                Some(libc::EMFILE) => ". Raise `ulimit -Hn`",
+                _ if remote.through_slurm => "",
+                _ => ". WEFT_SSH names the command",
+            };
             io::Error::other(format!("cannot run {:?}: {error}{advice}", command.get_program()))
         })?;
         let errors = process.stderr.take();
