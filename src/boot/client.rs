@@ -112,11 +112,11 @@ impl Client {
     }
 }
 
+/// Values are left out, since they hold the job's key and the ranks' tokens.
 fn refused(request: &str, reply: &impl ToString) -> Error {
-    Error::Refused {
-        request: request.to_owned(),
-        reply: reply.to_string().chars().take(200).collect(),
-    }
+    let reply = reply.to_string();
+    let shown = reply.split_inclusive("value=").next().unwrap_or_default();
+    Error::Refused { request: request.to_owned(), reply: shown.chars().take(200).collect() }
 }
 
 impl Bootstrap for Client {
@@ -161,14 +161,19 @@ impl Bootstrap for Client {
         if rank >= self.size || self.exchanges == 0 {
             return Err(Error::NoAddress(rank));
         }
+        let damaged = || {
+            Error::other(format!(
+                "rank {rank} is not running Weft, or the launcher damaged its address"
+            ))
+        };
         let mut escaped = String::new();
         for index in 0..MAX_PIECES {
             let get = self.about_piece("get", rank, index);
             let value = self.ask_for(&get, "get_result", "value")?;
             let piece = value.strip_prefix([MORE_FOLLOWS, LAST_PIECE]);
-            escaped += piece.ok_or_else(|| refused("get", &value))?;
+            escaped += piece.ok_or_else(damaged)?;
             if value.starts_with(LAST_PIECE) {
-                return wire::unescape(&escaped).ok_or_else(|| refused("get", &escaped));
+                return wire::unescape(&escaped).ok_or_else(damaged);
             }
         }
         Err(Error::other(format!("the address of rank {rank} is longer than 1 MiB")))
@@ -219,6 +224,14 @@ mod tests {
     #[test]
     fn pieces_are_joined_before_they_are_unescaped() {
         assert_eq!(converse(REPLIES.as_bytes()).unwrap(), "a b");
+    }
+
+    #[test]
+    fn errors_show_no_part_of_an_address() {
+        for value in ["secret\n", ".secret%\n", ".secret"] {
+            let error = converse(REPLIES.replace(".0b\n", &value.replace('.', ".0")).as_bytes());
+            assert!(!error.unwrap_err().to_string().contains("secret"), "{value}");
+        }
     }
 
     #[test]
