@@ -51,6 +51,8 @@ impl Ring {
         if !probe.is_supported(opcode::SendZc::CODE) {
             return Err(io::Error::other("it needs Linux 6.0"));
         }
+        // A sandbox may allow a ring and forbid its use, which `submit` would wait out for ever.
+        ring.submit()?;
         let map = |len| memmap2::MmapMut::map_anon(usize::from(BUFFERS) * len).map(MmapRaw::from);
         let (free, buffers) = (map(size_of::<BufRingEntry>())?, map(BUFFER)?);
         let list = free.as_mut_ptr().expose_provenance() as u64;
