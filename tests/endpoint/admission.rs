@@ -148,7 +148,7 @@ fn silent_callers_are_bounded_in_number() {
 #[test]
 fn builds_with_one_wire_version_interoperate() {
     isolated(|| {
-        let preamble = Preamble::own().as_bytes();
+        let preamble = Preamble::own().as_bytes().to_vec();
         let fingerprint = str::from_utf8(&preamble[12..28]).unwrap();
         if let Ok(parent) = env::var("TEST_PARENT") {
             let (backend, address) = parent.split_once(' ').unwrap();
