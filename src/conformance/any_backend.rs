@@ -49,6 +49,10 @@ impl Transport for AnyBackend {
         self.backend.transport().poll(scan, events)
     }
 
+    fn is_backed_up(&mut self, link: LinkId) -> bool {
+        self.backend.transport().is_backed_up(link)
+    }
+
     fn prepare_to_sleep(&mut self) -> Sleep<'_> {
         self.backend.transport().prepare_to_sleep()
     }

@@ -85,7 +85,7 @@ pub enum Error {
     /// A message was discarded because no memory could be allocated for it.
     #[error("{0} was discarded: there is no memory for it")]
     OutOfMemory(Envelope),
-    /// Closing gave up on this many sends, which their peers had not received.
+    /// Closing gave up on at least this many sends, which their peers had not received.
     #[error("closed with {0} sends unfinished; have their peers receive them, or linger longer")]
     Unflushed(usize),
     /// This endpoint has been closed.

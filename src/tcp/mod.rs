@@ -250,6 +250,11 @@ impl Transport for Tcp {
         }
     }
 
+    fn is_backed_up(&mut self, link: LinkId) -> bool {
+        let slot = self.links.get(link.0 as usize);
+        matches!(slot, Some(Slot::Open(link)) if sys::unsent(&link.connection.socket) > 0)
+    }
+
     fn prepare_to_sleep(&mut self) -> Sleep<'_> {
         let timeout = if self.listed.is_empty()
             && !self.ring.as_ref().is_some_and(Ring::has_early_receipts)

@@ -244,6 +244,10 @@ impl<T: Transport> Transport for Faulty<T> {
         active
     }
 
+    fn is_backed_up(&mut self, link: LinkId) -> bool {
+        self.inner.is_backed_up(link)
+    }
+
     fn prepare_to_sleep(&mut self) -> Sleep<'_> {
         // Nothing signals the end of a pretended "full", or that a link is due to be cut.
         let Faults { full, cut_after, .. } = self.state.faults;

@@ -62,6 +62,12 @@ pub trait Transport: Send {
     /// if nothing happened.
     fn prepare_to_sleep(&mut self) -> Sleep<'_>;
 
+    /// Whether frames that have departed still wait on this host for the peer to make room, where
+    /// the end of this process could lose them. A closing endpoint lingers for them.
+    fn is_backed_up(&mut self, _link: LinkId) -> bool {
+        false
+    }
+
     /// Advice for the user that has not been given yet. A backend never prints; MPI prints this.
     fn take_warning(&mut self) -> Option<String> {
         None

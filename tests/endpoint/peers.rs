@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use weft::endpoint::{Error, Event, Filter};
+use weft::endpoint::{Endpoint, Error, Event, Filter, Peer};
 
-use crate::harness::{LONG, MOMENT, builder, pair, pair_from, timed_tests};
+use crate::harness::{LONG, MOMENT, builder, builder_on, pair, pair_from, timed_tests};
 
 timed_tests! {
     fn messages_outlive_an_endpoint_that_was_never_answered() {
@@ -130,4 +130,39 @@ timed_tests! {
         let error = endpoint.connect(&"id=1;pigeon=loft".parse().unwrap()).unwrap_err();
         assert!(error.to_string().contains("shm: the peer does not use it"), "{error}");
     }
+}
+
+timed_tests! {
+    fn close_waits_for_a_peer_that_computes_behind_a_full_window() {
+        let [(a, to_b), (b, to_a)] = pair_from(|| builder_on("tcp"));
+        let sent = fill_window(&a, to_b, &b, to_a);
+        let closing = std::thread::spawn(move || a.close());
+        std::thread::sleep(Duration::from_millis(1500));
+        // Input makes a closed socket forget what it had yet to send.
+        b.send(to_a, 0, b"late").unwrap();
+        (0..sent).for_each(|tag| assert_eq!(b.recv(to_a).unwrap().tag(), tag));
+        assert_eq!(closing.join().unwrap(), Ok(()));
+    }
+
+    fn close_reports_what_a_full_window_held_back() {
+        let [(a, to_b), (b, to_a)] = pair_from(|| builder_on("tcp").linger(MOMENT));
+        fill_window(&a, to_b, &b, to_a);
+        assert_eq!(a.close(), Err(Error::Unflushed(1)));
+    }
+}
+
+/// Completes more sends than the kernel of `b` takes while `b` makes no progress.
+fn fill_window(a: &Endpoint, to_b: Peer, b: &Endpoint, to_a: Peer) -> u64 {
+    // Empty messages that wait at `b` earn credit, and are too small to widen its window.
+    std::thread::scope(|scope| {
+        let burst = scope.spawn(|| (0..3000).for_each(|_| a.send(to_b, 0, b"").unwrap()));
+        while !burst.is_finished() {
+            b.progress();
+        }
+    });
+    (0..3000).for_each(|_| drop(b.recv(to_a).unwrap()));
+    b.send(to_a, 0, b"ready").unwrap();
+    a.recv(to_b).unwrap();
+    (0..60).for_each(|tag| a.send(to_b, tag, &[0u8; 8000]).unwrap());
+    60
 }

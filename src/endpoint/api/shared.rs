@@ -119,6 +119,7 @@ impl Shared {
         }
         let deadline = deadline(self.limits.linger);
         self.flush(deadline);
+        let backed_up = self.drain(deadline);
         let (unfinished, peers) = self.with(|core| {
             core.messenger.progress(&mut core.handler, Scan::All);
             let peers = core.messenger.peers();
@@ -131,11 +132,29 @@ impl Shared {
             });
         }
         let unfinished = self.with(|core| {
-            let unfinished = core.handler.pending_sends;
+            let unfinished = core.handler.pending_sends.max(backed_up);
             core.shut_down();
             unfinished
         });
         if unfinished == 0 { Ok(()) } else { Err(Error::Unflushed(unfinished)) }
+    }
+
+    /// Waits for peers to make room for finished sends, and returns how many peers have not.
+    fn drain(&self, deadline: Option<Instant>) -> usize {
+        loop {
+            let backed_up = self.with(|core| core.messenger.backed_up());
+            let now = Instant::now();
+            if backed_up == 0 || deadline.is_some_and(|deadline| deadline <= now) {
+                return backed_up;
+            }
+            // No event tells of it.
+            self.wait_until(Some(now + Duration::from_millis(1)), |core| {
+                for arrival in core.handler.inbox.drain() {
+                    core.discard(arrival, None);
+                }
+                None::<()>
+            });
+        }
     }
 
     /// Waits for the pending sends. What arrives meanwhile is discarded, or else two endpoints that

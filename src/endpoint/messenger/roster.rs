@@ -20,7 +20,7 @@ use crate::support::table::Table;
 use crate::transport::preamble::WIRE_VERSION;
 use crate::transport::{self, Key, Proof};
 
-/// How long a peer's other link may stay open after one has closed.
+/// How long a peer's other link may stay open and silent after one has closed.
 const SECOND_LINK_GRACE: Duration = Duration::from_secs(1);
 
 const WRONG_KEY: &str = "its key differs; give both endpoints the same one";
@@ -185,6 +185,10 @@ impl Roster {
         let Some(state) = self.peers.get(dying.peer.0) else { return true };
         let (frames, links) = (state.frames_received, state.links.clone());
         let silent = dying.frames_received.replace(frames) == Some(frames);
+        // After an orderly close, a slow link may take as long as it needs to drain.
+        if !silent && dying.cause == transport::Error::Closed {
+            dying.since = Instant::now();
+        }
         let ended = |route| self.link(route).is_none_or(|link| link.stage == Stage::Ended);
         silent && (links.into_iter().all(ended) || dying.since.elapsed() > SECOND_LINK_GRACE)
     }
@@ -272,6 +276,15 @@ impl Messenger {
     /// Whether every frame for `peer` has left. Offers that it has not matched do not count.
     pub fn is_flushed(&self, peer: Peer) -> bool {
         self.roster.peers.get(peer.0).is_none_or(|s| !s.has_queued() && s.held.is_empty())
+    }
+
+    /// How many peers have frames that have left, and that wait on this host for room.
+    pub fn backed_up(&mut self) -> usize {
+        let is_backed_up = |(_, state): &(_, &PeerState)| {
+            let Route { backend, link } = state.route;
+            self.backends.slots[backend as usize].backend.transport().is_backed_up(link)
+        };
+        self.roster.peers.iter().filter(is_backed_up).count()
     }
 
     /// Closes the links to a peer at once, and fails what is pending with it.
