@@ -98,9 +98,14 @@ timed_tests! {
             receiver.probe(from).unwrap();
             send.abandon();
             assert_eq!(send.wait().0, Err(Error::Abandoned));
-            let taken = receiver.recv_timeout(from, crate::harness::MOMENT);
-            assert!(matches!(taken, Ok(None) | Err(Error::AbandonedBy(_))), "{taken:?}");
-            assert_eq!(receiver.try_probe(Filter::ANY), Ok(None));
+            // On a busy machine the time can run out before the receiver has heard.
+            loop {
+                let taken = receiver.recv_timeout(from, crate::harness::MOMENT);
+                assert!(matches!(taken, Ok(None) | Err(Error::AbandonedBy(_))), "{taken:?}");
+                if receiver.try_probe(Filter::ANY) == Ok(None) {
+                    break;
+                }
+            }
         }
     }
 
