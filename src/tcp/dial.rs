@@ -26,7 +26,7 @@ const OPEN_PORTS: &str =
 pub struct Dial {
     pub host: String,
     /// Unknown for a typed address.
-    pub callee: Option<Name>,
+    callee: Option<Name>,
     owner: Owner,
     secrets: Secrets,
     candidates: Vec<Candidate>,
@@ -80,6 +80,12 @@ impl Dial {
         {
             best.stage = Stage::Connecting(connection, now);
         }
+    }
+
+    /// Who is being called, while the call can be dropped unnoticed. Once it has been answered,
+    /// the callee may count it as a link.
+    pub fn unanswered_callee(&self) -> Option<Name> {
+        self.callee.filter(|_| !self.candidates.iter().any(Candidate::is_answered))
     }
 
     /// Does what can be done now. Gives the connection once its handshake is complete.

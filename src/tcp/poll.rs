@@ -90,7 +90,7 @@ impl Tcp {
     /// An unfinished call to a peer, whose own call can stand in for it. On one connection
     /// acknowledgements ride on replies; a connection each way costs half as much again a message.
     fn call_to(&self, name: Name) -> Option<usize> {
-        let is_it = |slot: &Slot| matches!(slot, Slot::Dialling(dial) if dial.callee == Some(name));
+        let is_it = |slot: &Slot| matches!(slot, Slot::Dialling(dial) if dial.unanswered_callee() == Some(name));
         let found = self.links.iter().find(|(_, slot)| is_it(slot));
         found.map(|(index, _)| index).filter(|_| name != self.context.name)
     }
@@ -156,7 +156,7 @@ impl Tcp {
         let Some(Slot::Dialling(dial)) = self.links.get_mut(index) else { return false };
         // Of two calls that cross, the one to the greater name waits for the other.
         let crossing = dial
-            .callee
+            .unanswered_callee()
             .filter(|&name| name > self.context.name)
             .and_then(|name| self.door.arrival_of(name));
         if crossing.is_some_and(|since| since.elapsed() < RIGHT_OF_WAY) {
