@@ -1,8 +1,8 @@
 //! Weft's C API. It converts and checks arguments and reports errors; the work is `weft`'s.
 //!
 //! The exports are generated from `table/`. Each one converts its C arguments to the types that
-//! its implementation in [`api`] asks for ([`args`], [`objects`]), calls it, and hands a failure
-//! to an error handler ([`entry`]). `docs/c-api.md` shows how to add a function.
+//! its implementation in `api` asks for (`args`, `objects`), calls it, and hands a failure
+//! to an error handler (`entry`). `docs/c-api.md` shows how to add a function.
 #![deny(unsafe_code)]
 
 mod abi;
