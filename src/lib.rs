@@ -11,6 +11,7 @@ mod shm;
 mod support;
 mod tcp;
 pub mod transport;
+mod verbs;
 
 pub use endpoint::Endpoint;
 pub use settings::{Interfaces, Ports, Setting, SettingError, Settings, TcpDriver, parse_size};

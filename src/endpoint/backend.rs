@@ -6,6 +6,7 @@ use crate::Settings;
 use crate::shm::Shm;
 use crate::tcp::Tcp;
 use crate::transport::{self, Bulk, Profile, Setup, Transport};
+use crate::verbs::Verbs;
 
 /// A running backend. Shared memory is dispatched statically, so that it inlines into a send.
 pub(crate) enum Backend {
@@ -48,6 +49,12 @@ const BUILT_IN: &[BuiltIn] = &[
         wanted: |_, _| true,
         needed: |_, _| false,
         start: |settings, _| Ok(Backend::Shm(Box::new(Shm::start(settings)?))),
+    },
+    BuiltIn {
+        name: "verbs",
+        wanted: |_, _| false,
+        needed: |_, _| false,
+        start: |settings, setup| Ok(Backend::Bulk(Box::new(Verbs::start(settings, setup)?))),
     },
     BuiltIn {
         name: "tcp",

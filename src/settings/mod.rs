@@ -63,6 +63,12 @@ settings! {
     tcp_ports: Ports = "WEFT_TCP_PORTS", "";
     /// How TCP talks to the kernel: sockets, uring, or auto, which is sockets.
     tcp_driver: TcpDriver = "WEFT_TCP_DRIVER", "auto";
+    /// The RDMA device or port to use, such as mlx5_0 or mlx5_0:2. Empty: the fastest active one.
+    verbs_device: String = "WEFT_VERBS_DEVICE", "";
+    /// The index of the RDMA port's address to use. Empty: on Ethernet, RoCE v2 over IPv4 first.
+    verbs_gid: String = "WEFT_VERBS_GID", "";
+    /// The largest RDMA packet, a power of two from 256 to 4K. 0: what both ports allow.
+    verbs_mtu: u64 = "WEFT_VERBS_MTU", "0";
     /// How long reaching a peer or starting a remote host may take before it counts as failed.
     connect_timeout: Duration = "WEFT_CONNECT_TIMEOUT", "10s";
     /// How long a host may stay silent before it counts as lost. A busy rank is not silent.
