@@ -6,6 +6,7 @@ pub mod conformance;
 pub mod datatype;
 pub mod endpoint;
 pub mod mpi;
+mod psm;
 mod settings;
 mod shm;
 mod support;

@@ -3,6 +3,7 @@
 use super::Error;
 use super::detour::Detour;
 use crate::Settings;
+use crate::psm::Psm;
 use crate::shm::Shm;
 use crate::tcp::Tcp;
 use crate::transport::{self, Bulk, Profile, Setup, Transport};
@@ -61,6 +62,12 @@ const BUILT_IN: &[BuiltIn] = &[
         wanted: Tcp::is_wanted,
         needed: Tcp::is_needed,
         start: |settings, setup| Ok(Backend::Bulk(Box::new(Tcp::start(settings, setup)?))),
+    },
+    BuiltIn {
+        name: "psm",
+        wanted: |_, _| false,
+        needed: |_, _| false,
+        start: |settings, setup| Ok(Backend::Frames(Box::new(Psm::start(settings, setup)?))),
     },
 ];
 

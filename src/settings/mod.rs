@@ -69,6 +69,9 @@ settings! {
     verbs_gid: String = "WEFT_VERBS_GID", "";
     /// The largest RDMA packet, a power of two from 256 to 4K. 0: what both ports allow.
     verbs_mtu: u64 = "WEFT_VERBS_MTU", "0";
+    /// UDP ports for the psm backend, such as 50000-50100. Each process on a host needs one.
+    /// Empty: any.
+    psm_ports: Ports = "WEFT_PSM_PORTS", "";
     /// How long reaching a peer or starting a remote host may take before it counts as failed.
     connect_timeout: Duration = "WEFT_CONNECT_TIMEOUT", "10s";
     /// How long a host may stay silent before it counts as lost. A busy rank is not silent.

@@ -3,7 +3,7 @@
 //! A link is one connection. It starts as a [`Dial`] or at the [`Door`], carries frames as a
 //! [`Link`], and ends among the [`Lingering`]. This file has the calls, and [`poll`] the progress.
 
-mod address;
+pub(crate) mod address;
 #[allow(unsafe_code)]
 mod bulk;
 mod connection;
@@ -14,7 +14,7 @@ mod inbox;
 mod linger;
 #[allow(unsafe_code)]
 mod link;
-mod network;
+pub(crate) mod network;
 #[allow(unsafe_code)]
 mod outbox;
 mod poll;

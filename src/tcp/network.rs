@@ -76,7 +76,7 @@ impl Network {
     }
 
     /// The addresses that `WEFT_IFACE` selects, in its order. Without it, all but loopback.
-    fn chosen(&self, wanted: &Interfaces) -> Result<Vec<IpAddr>, Error> {
+    pub fn chosen(&self, wanted: &Interfaces) -> Result<Vec<IpAddr>, Error> {
         let all = self.interfaces.iter();
         if wanted.is_empty() {
             return Ok(all.map(|one| one.net.addr()).filter(|ip| !ip.is_loopback()).collect());
