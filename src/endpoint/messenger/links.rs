@@ -35,6 +35,18 @@ impl Slot {
     }
 }
 
+impl super::Messenger {
+    /// Drops the backends that carry only frames, once no peer is left. That waits for what they
+    /// must still resend, which would be lost if the process exited.
+    pub fn stop_frame_backends(&mut self) {
+        for slot in self.backends.remote_mut() {
+            if let Backend::Frames(transport) = &mut slot.backend {
+                *transport = Box::new(Loopback::default());
+            }
+        }
+    }
+}
+
 impl Backends {
     pub fn new(backends: Vec<Backend>) -> Self {
         Self { remote: backends.len(), slots: backends.into_iter().map(Slot::new).collect() }

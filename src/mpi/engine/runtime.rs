@@ -140,6 +140,9 @@ impl Runtime {
             self.flush();
         }
         self.shut_down(Error::new(ErrorClass::Other, "MPI has been finalized"));
+        if result.is_ok() {
+            self.driver.with(|core| core.messenger.stop_frame_backends());
+        }
         result.and_then(|()| Ok(self.bootstrap().finalize()?))
     }
 
