@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use rustix::event::epoll;
 use zerocopy::IntoBytes;
 
 use crate::Settings;
@@ -35,6 +36,8 @@ use timer::Shared;
 const FRAGMENT: usize = 60 << 10;
 /// How many idle polls look at the socket, before that is left to full scans.
 const WARMTH: u32 = 1 << 14;
+/// Watching the socket slows every packet, so it stops after this many without a sleep.
+const WATCHED_POLLS: u32 = 64;
 
 pub(crate) struct Psm {
     shared: Arc<Shared>,
@@ -47,6 +50,8 @@ pub(crate) struct Psm {
     /// The frame being written, which the lock need not cover.
     loan: Vec<u8>,
     warmth: u32,
+    /// While sleep watches the socket, the polls that found something since the last sleep.
+    watched: Option<u32>,
 }
 
 impl Psm {
@@ -68,7 +73,17 @@ impl Psm {
         let (shared, thread) =
             timer::start(Engine::new(port, secrets, settings)).map_err(unavailable)?;
         let (thread, linger) = (Some((thread, std::process::id())), settings.peer_timeout);
-        Ok(Self { shared, thread, network, profile, key, linger, loan: Vec::new(), warmth: 0 })
+        Ok(Self {
+            shared,
+            thread,
+            network,
+            profile,
+            key,
+            linger,
+            loan: Vec::new(),
+            warmth: 0,
+            watched: None,
+        })
     }
 }
 
@@ -125,11 +140,21 @@ impl Transport for Psm {
         }
         let active = self.shared.poll(events);
         self.warmth = if active { WARMTH } else { self.warmth.saturating_sub(1) };
+        // Only after activity, which makes any sleeper prepare again.
+        if active && let Some(polls) = self.watched {
+            self.watched = Some(polls + 1).filter(|&polls| polls < WATCHED_POLLS);
+            if self.watched.is_none() {
+                let _ = epoll::delete(&self.shared.sleep, &self.shared.lock().engine.port().socket);
+            }
+        }
         active
     }
 
     fn prepare_to_sleep(&mut self) -> Sleep<'_> {
         let engine = &self.shared.lock().engine;
+        // If this fails, the thread still takes the packets and rings.
+        let watch = || timer::watch(&self.shared.sleep, &engine.port().socket).is_ok();
+        self.watched = (self.watched.is_some() || watch()).then_some(0);
         let due = if engine.has_news() { 0 } else { engine.deadline() };
         // Later timers are the thread's.
         let timeout = Some(Duration::from_micros(due.saturating_sub(engine.now())))

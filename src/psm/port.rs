@@ -78,6 +78,8 @@ impl Port {
             sys::set_option(&socket, libc::SOL_IPV6, libc::IPV6_RECVERR, 1)?;
         }
         sys::set_option(&socket, libc::SOL_IP, libc::IP_RECVERR, 1)?;
+        // Packets are never fragmented, which also spares the kernel numbering them.
+        sys::set_option(&socket, libc::SOL_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_DO)?;
         socket.set_recv_buffer_size(BUFFER)?;
         socket.set_send_buffer_size(BUFFER)?;
         let is_taken = |result: &io::Result<()>| {

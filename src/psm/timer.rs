@@ -29,7 +29,7 @@ pub struct Shared {
     kick: OwnedFd,
     /// Wakes the program for what the thread took.
     bell: OwnedFd,
-    /// The program sleeps on this. It holds the bell and the socket.
+    /// The program sleeps on this. It holds the bell, and the socket unless the program is busy.
     pub sleep: OwnedFd,
 }
 
@@ -46,14 +46,16 @@ pub fn start(engine: Engine) -> io::Result<(Arc<Shared>, JoinHandle<()>)> {
     let event = || eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
     let (kick, bell, sleep) = (event()?, event()?, epoll::create(epoll::CreateFlags::CLOEXEC)?);
     let socket = engine.port().socket.try_clone()?;
-    for source in [bell.as_fd(), socket.as_fd()] {
-        epoll::add(&sleep, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
-    }
+    watch(&sleep, &bell)?;
     let state = Mutex::new(State { engine, wakes_at: 0, has_rung: false, leave_by: None });
     let shared = Arc::new(Shared { state, polled: AtomicBool::new(false), kick, bell, sleep });
     let (own, builder) = (Arc::clone(&shared), thread::Builder::new().name("weft-psm".to_owned()));
     let thread = sys::without_signals(|| builder.spawn(move || own.run(&socket)))?;
     Ok((shared, thread))
+}
+
+pub fn watch(sleep: &OwnedFd, source: impl AsFd) -> rustix::io::Result<()> {
+    epoll::add(sleep, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
 }
 
 fn ring(event: &OwnedFd) {
