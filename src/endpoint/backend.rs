@@ -4,10 +4,11 @@ use super::Error;
 use super::detour::Detour;
 use crate::Settings;
 use crate::psm::Psm;
+use crate::psm::psm2::{self, Psm2};
 use crate::shm::Shm;
 use crate::tcp::Tcp;
-use crate::transport::{self, Bulk, Profile, Setup, Transport};
-use crate::verbs::Verbs;
+use crate::transport::{self, Bulk, Company, Profile, Setup, Transport};
+use crate::verbs::{self, Verbs};
 
 /// A running backend. Shared memory is dispatched statically, so that it inlines into a send.
 pub(crate) enum Backend {
@@ -52,8 +53,14 @@ const BUILT_IN: &[BuiltIn] = &[
         start: |settings, _| Ok(Backend::Shm(Box::new(Shm::start(settings)?))),
     },
     BuiltIn {
+        name: "psm2",
+        wanted: |_, setup| setup.company == Company::ManyHosts && psm2::adapter_present(),
+        needed: |_, _| false,
+        start: |settings, setup| Ok(Backend::Bulk(Box::new(Psm2::start(settings, setup)?))),
+    },
+    BuiltIn {
         name: "verbs",
-        wanted: |_, _| false,
+        wanted: |_, setup| setup.company == Company::ManyHosts && verbs::adapter_present(),
         needed: |_, _| false,
         start: |settings, setup| Ok(Backend::Bulk(Box::new(Verbs::start(settings, setup)?))),
     },
@@ -163,4 +170,10 @@ pub fn available_backends(settings: &Settings) -> Vec<Availability> {
             .map(|mut backend| backend.transport().profile()),
     };
     BUILT_IN.iter().map(try_one).collect()
+}
+
+/// A line for each port of this host's RDMA and Omni-Path adapters: its state, rate, MTU and error
+/// counters. Without libibverbs there are none.
+pub fn adapter_ports() -> Vec<String> {
+    verbs::ports().iter().flatten().map(|port| port.summary()).collect()
 }

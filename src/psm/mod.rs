@@ -7,6 +7,7 @@
 mod engine;
 mod port;
 mod protocol;
+pub(crate) mod psm2;
 #[allow(unsafe_code)]
 mod sys;
 mod timer;

@@ -43,6 +43,7 @@ struct Info {
 #[derive(Clone, Serialize, Deserialize)]
 struct Host {
     backends: Vec<Backend>,
+    ports: Vec<String>,
     single_copy: Verdict,
 }
 
@@ -153,7 +154,7 @@ impl Host {
             Err("WEFT_SHM_SINGLE_COPY is off".to_owned())
         };
         let backends = backends.into_iter().map(Backend::from).collect();
-        Self { backends, single_copy: single_copy.into() }
+        Self { backends, ports: endpoint::adapter_ports(), single_copy: single_copy.into() }
     }
 }
 
@@ -189,6 +190,9 @@ impl fmt::Display for Host {
             for Detail { name, value } in details {
                 writeln!(out, "         {name}: {value}")?;
             }
+        }
+        if !self.ports.is_empty() {
+            writeln!(out, "\nAdapter ports\n  {}", self.ports.join("\n  "))?;
         }
         writeln!(out, "\nSingle-copy transfers between the ranks of this host")?;
         writeln!(out, "  {}", self.single_copy)
