@@ -36,12 +36,12 @@ impl Slot {
 }
 
 impl super::Messenger {
-    /// Drops the backends that carry only frames, once no peer is left. That waits for what they
-    /// must still resend, which would be lost if the process exited.
-    pub fn stop_frame_backends(&mut self) {
+    /// Drops the network backends, once no peer is left. That waits for what they have not yet
+    /// delivered, which would be lost if the process exited.
+    pub fn stop_networks(&mut self) {
         for slot in self.backends.remote_mut() {
-            if let Backend::Frames(transport) = &mut slot.backend {
-                *transport = Box::new(Loopback::default());
+            if !matches!(slot.backend, Backend::Shm(_)) {
+                slot.backend = Backend::Frames(Box::new(Loopback::default()));
             }
         }
     }

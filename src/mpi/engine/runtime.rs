@@ -141,7 +141,7 @@ impl Runtime {
         }
         self.shut_down(Error::new(ErrorClass::Other, "MPI has been finalized"));
         if result.is_ok() {
-            self.driver.with(|core| core.messenger.stop_frame_backends());
+            self.driver.with(|core| core.messenger.stop_networks());
         }
         result.and_then(|()| Ok(self.bootstrap().finalize()?))
     }
