@@ -9,12 +9,19 @@ pub fn adopt_orphans() -> io::Result<()> {
     Ok(process::set_child_subreaper(Some(process::getpid()))?)
 }
 
-/// Kills and reaps this process's children, then theirs as it inherits them, sparing one session.
+/// The children that [`kill_all`] leaves alone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spare {
+    Nobody,
+    OwnSession,
+}
+
+/// Kills and reaps this process's children, then theirs as it inherits them.
 ///
 /// Only children are signalled, because only a child's id cannot be reused behind our back.
-pub fn kill_all(spared_session: Option<Pid>, mut reaped: impl FnMut(Pid, WaitStatus)) {
+pub fn kill_all(spare: Spare, mut reaped: impl FnMut(Pid, WaitStatus)) {
     loop {
-        let mut doomed = children(spared_session);
+        let mut doomed = children(spare);
         doomed.retain(|&child| process::kill_process(child, Signal::KILL).is_ok());
         if doomed.is_empty() {
             return;
@@ -28,24 +35,33 @@ pub fn kill_all(spared_session: Option<Pid>, mut reaped: impl FnMut(Pid, WaitSta
 }
 
 /// Reads all of `/proc`, because not every kernel has `/proc/PID/task/TID/children`.
-fn children(spared_session: Option<Pid>) -> Vec<Pid> {
+fn children(spare: Spare) -> Vec<Pid> {
     let this = process::getpid();
+    let spared = Family::of(this).filter(|_| spare == Spare::OwnSession).map(|own| own.session);
     let child = |entry: fs::DirEntry| {
-        let pid = parse_pid(entry.file_name().to_str()?)?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse::<i32>().ok()?.max(0))?;
+        let Family { parent, session } = Family::of(pid)?;
+        (parent == this.as_raw_pid() && Some(session) != spared).then_some(pid)
+    };
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(child).collect()
+}
+
+/// Plain numbers, because one that lies outside this PID namespace is 0, which no `Pid` can be.
+struct Family {
+    parent: i32,
+    session: i32,
+}
+
+impl Family {
+    fn of(pid: Pid) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
         // The name comes first, in brackets, and may hold anything.
         let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
         let fields: Vec<&str> = after_name.split_whitespace().take(4).collect();
         let [_state, parent, _group, session] = fields[..] else {
             return None;
         };
-        let spared = spared_session.is_some() && parse_pid(session) == spared_session;
-        (parse_pid(parent) == Some(this) && !spared).then_some(pid)
-    };
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(child).collect()
-}
-
-fn parse_pid(text: &str) -> Option<Pid> {
-    Pid::from_raw(text.parse::<i32>().ok()?.max(0))
+        Some(Self { parent: parent.parse().ok()?, session: session.parse().ok()? })
+    }
 }

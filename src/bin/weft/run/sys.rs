@@ -116,3 +116,14 @@ pub fn check(result: i32) -> io::Result<i32> {
         _ => Ok(result),
     }
 }
+
+/// A terminal's foreground group. One outside this PID namespace is 0, which rustix cannot express.
+pub fn foreground_group(terminal: BorrowedFd<'_>) -> io::Result<i32> {
+    // SAFETY: it takes a descriptor and touches no memory.
+    check(unsafe { libc::tcgetpgrp(terminal.as_raw_fd()) })
+}
+
+pub fn is_in_foreground(terminal: BorrowedFd<'_>) -> bool {
+    // SAFETY: it has no arguments and cannot fail.
+    foreground_group(terminal).is_ok_and(|group| group == unsafe { libc::getpgrp() })
+}

@@ -43,7 +43,7 @@ fn keep() -> io::Result<ExitCode> {
     };
     if let Some(signal) = status.terminating_signal() {
         // Children in our own session are not the job's: the login left them.
-        descendants::kill_all(process::getsid(None).ok(), |_, _| {});
+        descendants::kill_all(descendants::Spare::OwnSession, |_, _| {});
         let signal = signals::describe(signal);
         complain(format_args!("its agent, the parent of the ranks, was killed by {signal}"));
     }

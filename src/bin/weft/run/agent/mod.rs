@@ -49,7 +49,7 @@ fn serve_under(keeper: Option<Pid>) -> ExitCode {
     let Err(error) = result else {
         return ExitCode::SUCCESS;
     };
-    descendants::kill_all(None, |_, _| {});
+    descendants::kill_all(descendants::Spare::Nobody, |_, _| {});
     if error.kind() != io::ErrorKind::BrokenPipe {
         let _ = writeln!(io::stderr(), "weft: the launcher's agent failed: {error}");
     }
@@ -375,7 +375,9 @@ impl Agent {
     fn finish(&mut self) -> io::Result<()> {
         if self.has_children {
             self.signal_ranks(libc::SIGKILL, None);
-            descendants::kill_all(None, |pid, status| self.reaped(pid, status));
+            descendants::kill_all(descendants::Spare::Nobody, |pid, status| {
+                self.reaped(pid, status)
+            });
         }
         self.input = None;
         for rank in &mut self.ranks {

@@ -278,7 +278,7 @@ impl<'a> AgentLink<'a> {
             if !matches!(ended, Ok(Some((_, status))) if status.exit_status() == Some(0)) {
                 // Children in our own session are not the ranks': they are tunnels, or a shell
                 // left them before its `exec`.
-                descendants::kill_all(rustix::process::getsid(None).ok(), |_, _| {});
+                descendants::kill_all(descendants::Spare::OwnSession, |_, _| {});
             }
         }
     }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::termios::tcgetpgrp;
 
 use super::mailbox::Poster;
 use crate::run::link::Order;
@@ -52,7 +51,9 @@ fn relay(mut deliver: impl FnMut(&[u8]) -> bool) {
     loop {
         match rustix::io::read(terminal, &mut buffer) {
             Ok(count @ 1..) if deliver(&buffer[..count]) => {}
-            Err(Errno::IO) if tcgetpgrp(terminal).is_ok() => std::thread::sleep(FOREGROUND_CHECK),
+            Err(Errno::IO) if sys::foreground_group(terminal).is_ok() => {
+                std::thread::sleep(FOREGROUND_CHECK)
+            }
             Err(Errno::AGAIN | Errno::INTR) => {
                 let _ = poll(&mut [PollFd::new(&terminal, PollFlags::IN)], None);
             }

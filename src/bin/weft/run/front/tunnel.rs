@@ -12,7 +12,7 @@ use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2};
 use rustix::termios::{self, OptionalActions, Termios};
 
 use crate::run::remote::Remote;
-use crate::run::{fork, signals};
+use crate::run::{fork, signals, sys};
 
 /// What the terminal or the user sends to the launcher's group is for the ranks, through the tunnel.
 const NOT_FOR_TUNNELS: &[i32] = &[SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2];
@@ -39,9 +39,9 @@ impl Tunnel {
         let name = Path::new(command.get_program()).file_name().unwrap_or_default();
         let name = name.to_string_lossy().into_owned();
         // Only a process of the foreground group can ask for a password.
-        let terminal = File::open("/dev/tty").ok().filter(|terminal| {
-            !remote.through_slurm && termios::tcgetpgrp(terminal) == Ok(rustix::process::getpgrp())
-        });
+        let terminal = File::open("/dev/tty")
+            .ok()
+            .filter(|terminal| !remote.through_slurm && sys::is_in_foreground(terminal.as_fd()));
         let terminal = terminal.and_then(|terminal| termios::tcgetattr(terminal).ok());
         if terminal.is_none() {
             command.process_group(0);
