@@ -9,6 +9,7 @@ use std::process::{Child, ChildStderr, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2};
+use rustix::process::{Pid, Signal, kill_process_group};
 use rustix::termios::{self, OptionalActions, Termios};
 
 use crate::run::remote::Remote;
@@ -133,9 +134,10 @@ impl Drop for Tunnel {
         }
         let was_prompting = self.is_prompting();
         if self.terminal.is_none() {
-            // It may be a script, whose children are in its group.
-            let group = rustix::process::Pid::from_child(&self.process);
-            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::TERM);
+            // It may be a script, whose children are in its group, and may be stopped.
+            for signal in [Signal::TERM, Signal::CONT] {
+                let _ = kill_process_group(Pid::from_child(&self.process), signal);
+            }
         }
         let _ = self.process.kill();
         let _ = self.process.wait();
