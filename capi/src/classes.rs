@@ -32,6 +32,8 @@ pub fn code(class: ErrorClass) -> c_int {
         ErrorClass::Root => abi::MPI_ERR_ROOT,
         ErrorClass::Group => abi::MPI_ERR_GROUP,
         ErrorClass::Op => abi::MPI_ERR_OP,
+        ErrorClass::Topology => abi::MPI_ERR_TOPOLOGY,
+        ErrorClass::Dims => abi::MPI_ERR_DIMS,
         ErrorClass::Arg => abi::MPI_ERR_ARG,
         ErrorClass::Truncate => abi::MPI_ERR_TRUNCATE,
         ErrorClass::Intern => abi::MPI_ERR_INTERN,

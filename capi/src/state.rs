@@ -13,7 +13,7 @@ use weft::mpi::{Communicator, Tag};
 
 use crate::fault::{Fault, Result, fault};
 use crate::launcher::Launcher;
-use crate::objects::{Comm, Errhandler, Op, Type};
+use crate::objects::{Comm, Errhandler, Group, Op, Type};
 use crate::system;
 
 const FRESH: u8 = 0;
@@ -45,6 +45,7 @@ pub fn start(thread_level: c_int) -> Result {
     let started = Runtime::join(endpoint::Builder::default(), Box::new(launcher))?;
     Errhandler::define_all();
     Op::define_all();
+    Group::define_all();
     Type::define_all()?;
     Comm::define_all(&started)?;
     #[allow(unsafe_code)]

@@ -31,6 +31,10 @@ pub enum ErrorClass {
     Group,
     /// A reduction does not apply.
     Op,
+    /// A communicator lacks the topology, or a topology is malformed.
+    Topology,
+    /// The dimensions of a grid are wrong.
+    Dims,
     /// Some other argument is wrong.
     Arg,
     /// A message was longer than the buffer.

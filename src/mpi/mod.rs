@@ -9,6 +9,7 @@ mod error;
 mod group;
 mod op;
 pub mod raw;
+mod topology;
 
 pub use api::{
     Buffer, Builder, Data, Failed, Message, Mpi, Pending, Persistent, Request, Scope, View,
@@ -17,5 +18,6 @@ pub use api::{
 pub use communicator::Communicator;
 pub use envelope::{Rank, Status, Tag};
 pub use error::{Error, ErrorClass, Result};
-pub use group::Group;
+pub use group::{Group, Similarity};
 pub use op::Operation;
+pub use topology::Neighbors;

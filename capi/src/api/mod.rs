@@ -7,6 +7,7 @@ pub mod contents;
 pub mod datatypes;
 pub mod environment;
 pub mod errors;
+pub mod groups;
 pub mod handles;
 pub mod matching_types;
 pub mod packing;

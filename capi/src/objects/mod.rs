@@ -3,6 +3,7 @@
 mod comm;
 mod datatype;
 mod errhandler;
+mod group;
 mod ids;
 mod kind;
 mod name;
@@ -12,6 +13,7 @@ mod table;
 pub use comm::Comm;
 pub use datatype::Type;
 pub use errhandler::{Errhandler, Holder, Reaction};
+pub use group::Group;
 pub use kind::Kind;
 pub use op::{Function, Op};
 
@@ -123,4 +125,5 @@ objects! {
     Type: Datatype, 3, MPI_ERR_TYPE;
     Errhandler: Errhandler, 4, MPI_ERR_ERRHANDLER;
     Op: Op, 5, MPI_ERR_OP;
+    Group: Group, 6, MPI_ERR_GROUP;
 }

@@ -175,8 +175,8 @@ impl Communicator {
 
     /// The number of `rank`, or an error of this class if there is no such rank.
     pub(super) fn member(&self, rank: Rank, class: ErrorClass) -> Result<u32> {
-        rank.get().filter(|&rank| rank < self.size()).ok_or_else(|| {
-            let last = self.size() - 1;
+        rank.get().filter(|&rank| rank < self.remote_size()).ok_or_else(|| {
+            let last = self.remote_size() - 1;
             let message =
                 format_args!("there is no rank {rank}: the communicator has ranks 0 to {last}");
             Error::new(class, message)

@@ -160,7 +160,7 @@ fn copy(sink: &Sink, envelope: Pattern, payload: &[u8]) -> Option<Status> {
 
 #[inline(always)]
 fn member(comm: &Communicator, rank: Rank) -> Option<u32> {
-    rank.get().filter(|&rank| rank < comm.size())
+    rank.get().filter(|&rank| rank < comm.remote_size())
 }
 
 #[inline(always)]

@@ -225,7 +225,9 @@ fn check_rank(comm: &Communicator, rank: Rank, role: &str) -> Result<u32> {
             format_args!("the {role} is {rank}, but the communicator has ranks 0 to {}", size - 1);
         Error::new(ErrorClass::Rank, message)
     }
-    rank.get().filter(|&rank| rank < comm.size()).ok_or_else(|| bad(rank, comm.size(), role))
+    rank.get()
+        .filter(|&rank| rank < comm.remote_size())
+        .ok_or_else(|| bad(rank, comm.remote_size(), role))
 }
 
 #[inline(always)]
