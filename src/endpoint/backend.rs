@@ -7,7 +7,7 @@ use crate::psm::Psm;
 use crate::psm::psm2::{self, Psm2};
 use crate::shm::Shm;
 use crate::tcp::Tcp;
-use crate::transport::{self, Bulk, Company, Profile, Setup, Transport};
+use crate::transport::{self, Bulk, Company, Profile, Setup, Sharing, Transport};
 use crate::verbs::{self, Verbs};
 
 /// A running backend. Shared memory is dispatched statically, so that it inlines into a send.
@@ -23,6 +23,14 @@ impl Backend {
             Self::Shm(shm) => shm.as_mut(),
             Self::Frames(transport) => transport.as_mut(),
             Self::Bulk(transport) => transport.as_mut(),
+        }
+    }
+
+    #[inline]
+    pub fn sharing(&mut self) -> Option<&mut impl Sharing> {
+        match self {
+            Self::Shm(shm) => Some(shm.as_mut()),
+            Self::Frames(_) | Self::Bulk(_) => None,
         }
     }
 

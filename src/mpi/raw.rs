@@ -17,4 +17,5 @@ pub use super::engine::request::RequestId;
 pub use super::engine::runtime::{Runtime, Started, runtime};
 pub use super::group::ranks_in_ranges;
 pub use super::op::{Op, Operation, UserFunction};
+pub use crate::memory::{MemoryKey, SharedMemory};
 pub use crate::support::biased_lock::{BiasedGuard, BiasedLock};

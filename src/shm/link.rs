@@ -8,10 +8,12 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use super::Shm;
 use super::attention::Calm;
 use super::copier::Copier;
+use super::grants::Grants;
 use super::ring::{Reader, Writer};
 use super::segment::{self, Segment, Side};
-use super::socket::Socket;
+use super::socket::{Doorbell, Socket};
 use super::sync::fence;
+use crate::memory::SharedMemory;
 use crate::support::membarrier::Scope;
 use crate::transport::{Bulk, BulkKey, Error, Events, Header, LinkId, Read, Region};
 
@@ -25,6 +27,7 @@ pub struct Link {
     /// Regions of this side that the peer may be reading.
     exposures: usize,
     copier: Box<Copier>,
+    grants: Box<Grants>,
     socket: Socket,
     /// The process that made the link. A forked child must leave it alone.
     owner: u32,
@@ -68,6 +71,7 @@ impl Link {
             recently_used: true,
             exposures: 0,
             copier: Box::new(Copier::new(socket.pid)),
+            grants: Box::default(),
             socket,
             owner: std::process::id(),
             segment,
@@ -76,6 +80,29 @@ impl Link {
 
     pub fn socket(&self) -> &Socket {
         &self.socket
+    }
+
+    /// Reads what has come on the socket.
+    pub fn listen(&mut self) -> Doorbell {
+        self.socket.listen(&mut self.grants)
+    }
+
+    pub fn grants(&self) -> &Grants {
+        &self.grants
+    }
+
+    /// Lets the peer map `memory`. Returns false if it must be tried again.
+    pub fn grant(&mut self, memory: &SharedMemory) -> Result<bool, Error> {
+        match self.state {
+            State::Open => self.grants.give(&self.socket, memory),
+            State::Unannounced(_) => Ok(false),
+            State::Closed => Err(Error::Closed),
+        }
+    }
+
+    /// Returns false if it must be tried again.
+    pub fn retire_grants(&mut self) -> bool {
+        self.grants.retire(&self.socket)
     }
 
     pub fn is_open(&self) -> bool {
@@ -104,7 +131,7 @@ impl Link {
 
     /// Follows every store that the peer may be waiting for.
     #[inline(always)]
-    fn notify(&self) {
+    pub fn notify(&self) {
         if self.segment.outbound().attention.wants_ringing(self.calm) {
             self.socket.ring();
         }
@@ -218,6 +245,7 @@ impl Link {
         self.segment.outbound().abandoned.store(1, Relaxed);
         fence(SeqCst);
         self.copier.stop(&self.segment.inbound().board, || self.socket.peer_hangs_up());
+        *self.grants = Grants::default();
         self.socket.hang_up();
     }
 }

@@ -8,6 +8,7 @@ mod attention;
 mod board;
 #[allow(unsafe_code)]
 mod copier;
+mod grants;
 #[allow(unsafe_code)]
 mod link;
 #[allow(unsafe_code)]
@@ -59,6 +60,8 @@ pub(crate) struct Shm {
     /// Links whose memory the kernel has not yet agreed to pass on.
     unannounced: Vec<usize>,
     scans: u32,
+    /// The count of ended memory that peers have been told of.
+    endings: u64,
     /// Bulk reads pending and regions exposed, over all links.
     reads: usize,
     exposures: usize,
@@ -84,6 +87,7 @@ impl Shm {
             watched: Vec::new(),
             unannounced: Vec::new(),
             scans: 0,
+            endings: 0,
             reads: 0,
             exposures: 0,
             eager_limit: settings.shm_eager as usize,
@@ -185,6 +189,7 @@ impl Shm {
     fn scan<E: Events + ?Sized>(&mut self, events: &mut E) -> bool {
         const BATCH: usize = 64;
         let mut active = self.announce();
+        self.retire_grants();
         loop {
             let mut buffer = [MaybeUninit::uninit(); BATCH];
             let Ok((ready, _)) = epoll::wait(&self.epoll, &mut buffer, Some(&Timespec::default()))
@@ -285,7 +290,7 @@ impl Shm {
 
     fn answer(&mut self, index: usize, events: &mut (impl Events + ?Sized)) {
         let Some(link) = self.links.get_mut(index) else { return };
-        match link.socket().listen() {
+        match link.listen() {
             Doorbell::Silent => {}
             Doorbell::Rung => self.watch(index),
             Doorbell::Closed(cause) => {

@@ -5,13 +5,13 @@ use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 
 use crossbeam_utils::CachePadded;
-use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{self, MemfdFlags, SealFlags};
+use memmap2::MmapRaw;
 
 use super::attention::Attention;
 use super::copier::Board;
 use super::ring::Ring;
 use super::sync::AtomicU32;
+use crate::memory;
 
 /// One direction of a link. All zeros is its starting state, and any bytes are a valid value.
 #[repr(C, align(4096))]
@@ -46,12 +46,9 @@ pub struct Segment {
 // SAFETY: the pointers are into the mapping, which any thread may use.
 unsafe impl Send for Segment {}
 
-/// Memory for a new link. It has no name, so it goes when its last user does.
+/// Memory for a new link.
 pub fn create() -> io::Result<OwnedFd> {
-    let memory = fs::memfd_create("weft-link", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-    fs::ftruncate(&memory, SIZE as u64)?;
-    fs::fcntl_add_seals(&memory, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-    Ok(memory)
+    memory::sealed_file("weft-link", SIZE)
 }
 
 pub fn check_support() -> io::Result<()> {
@@ -59,13 +56,11 @@ pub fn check_support() -> io::Result<()> {
 }
 
 impl Segment {
-    pub fn map(memory: &OwnedFd, side: Side) -> io::Result<Self> {
-        // Memory that could shrink would turn an access into SIGBUS.
-        let sealed = fs::fcntl_get_seals(memory)?.contains(SealFlags::SHRINK);
-        if !sealed || fs::fstat(memory)?.st_size != SIZE as i64 {
+    pub fn map(file: &OwnedFd, side: Side) -> io::Result<Self> {
+        let mapping = memory::map_sealed(file)?;
+        if mapping.len() != SIZE {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        let mapping = MmapOptions::new().len(SIZE).map_raw(memory)?;
         let lane = |index| {
             let lanes = mapping.as_mut_ptr().cast::<Lane>();
             NonNull::new(lanes.wrapping_add(index)).ok_or(io::ErrorKind::InvalidData)

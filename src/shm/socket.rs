@@ -4,6 +4,7 @@
 //!
 //! Each side first sends its [`Preamble`]. The caller follows it with the link's memory, without
 //! waiting for the answer. The callee touches that memory only if the wire versions agree.
+//! All that follows the preamble is [`Note`]s.
 
 use std::cell::Cell;
 use std::io::{self, IoSlice, IoSliceMut};
@@ -16,17 +17,21 @@ use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
+use super::grants::Grants;
+use crate::memory::MemoryKey;
 use crate::support::credentials::peer_credentials;
 use crate::support::random::random_u64;
 use crate::transport::Error;
 use crate::transport::preamble::{Likeness, Preamble};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
-/// The bytes that cross a socket.
-const RING: u8 = 1;
-const OUT_OF_DESCRIPTORS: u8 = 2;
+/// The kinds of note.
+const RING: u64 = 1;
+const OUT_OF_DESCRIPTORS: u64 = 2;
+const GRANT: u64 = 3;
+const RETIRE: u64 = 4;
 const RAISE_THE_LIMIT: &str =
     "raise `ulimit -n`: a process needs up to two for each peer on its host";
 
@@ -44,6 +49,14 @@ pub struct Socket {
     pub pid: Option<libc::pid_t>,
     /// The peer's preamble has come, and is acceptable.
     spoken: Cell<bool>,
+}
+
+/// It is sent in one piece, and so arrives in one, with its descriptor if it has any.
+#[derive(FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+struct Note {
+    kind: u64,
+    key: MemoryKey,
 }
 
 pub enum Doorbell {
@@ -153,37 +166,64 @@ impl Socket {
 
     /// Returns false if it must be tried again. A peer that is gone shows in [`listen`](Self::listen).
     pub fn send_memory(&self, memory: BorrowedFd<'_>) -> bool {
+        self.send_file(&Note { kind: RING, key: MemoryKey::NONE }, memory).is_ok()
+    }
+
+    /// Returns false if it must be tried again.
+    pub fn grant(&self, key: MemoryKey, file: BorrowedFd<'_>) -> Result<bool, Error> {
+        match self.send_file(&Note { kind: GRANT, key }, file) {
+            Ok(()) => Ok(true),
+            Err(Errno::AGAIN | Errno::INTR | Errno::TOOMANYREFS) => Ok(false),
+            Err(Errno::PIPE | Errno::CONNRESET) => Err(Error::Closed),
+            Err(error) => Err(explain(error.into())),
+        }
+    }
+
+    /// Ends a grant. Returns false if it must be tried again.
+    pub fn retire(&self, key: MemoryKey) -> bool {
+        net::send(&self.socket, Note { kind: RETIRE, key }.as_bytes(), SendFlags::NOSIGNAL).is_ok()
+    }
+
+    /// One user may have only `ulimit -n` descriptors in flight, over all processes.
+    fn send_file(&self, note: &Note, file: BorrowedFd<'_>) -> rustix::io::Result<()> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
-        let descriptors = [memory];
+        let descriptors = [file];
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
-        // One user may have only `ulimit -n` descriptors in flight, over all processes.
-        net::sendmsg(&self.socket, &[IoSlice::new(&[RING])], &mut control, SendFlags::NOSIGNAL)
-            .is_ok()
+        let bytes = [IoSlice::new(note.as_bytes())];
+        net::sendmsg(&self.socket, &bytes, &mut control, SendFlags::NOSIGNAL).map(drop)
+    }
+
+    /// The next note, if one has come, and its descriptor or the reason why it has none.
+    fn receive(&self) -> Result<Option<(Note, rustix::io::Result<OwnedFd>)>, Error> {
+        if !self.hear_preamble()? {
+            return Ok(None);
+        }
+        let mut note = Note::new_zeroed();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let bytes = &mut [IoSliceMut::new(note.as_mut_bytes())];
+        let message = match net::recvmsg(&self.socket, bytes, &mut control, RecvFlags::CMSG_CLOEXEC)
+        {
+            Err(Errno::AGAIN | Errno::INTR) => return Ok(None),
+            Ok(message) if message.bytes == size_of::<Note>() => message,
+            _ => return Err(Error::Closed),
+        };
+        let file = control.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+            _ => None,
+        });
+        let dropped = message.flags.contains(net::ReturnFlags::CTRUNC);
+        Ok(Some((note, file.ok_or(if dropped { Errno::MFILE } else { Errno::BADMSG }))))
     }
 
     /// The caller's memory, or `None` if it has not come yet.
     pub fn receive_memory(&self) -> io::Result<Option<OwnedFd>> {
-        if !self.hear_preamble().map_err(io::Error::other)? {
-            return Ok(None);
-        }
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let flags = RecvFlags::CMSG_CLOEXEC;
-        let message =
-            match net::recvmsg(&self.socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
-            {
-                Err(Errno::AGAIN | Errno::INTR) => return Ok(None),
-                other => other?,
-            };
-        if message.flags.contains(net::ReturnFlags::CTRUNC) {
+        let Some((_, file)) = self.receive().map_err(io::Error::other)? else { return Ok(None) };
+        if matches!(file, Err(Errno::MFILE)) {
             signal(&self.socket, OUT_OF_DESCRIPTORS);
         }
-        let memory = control.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-            _ => None,
-        });
-        memory.map(Some).ok_or(io::ErrorKind::InvalidData.into())
+        Ok(Some(file?))
     }
 
     #[cold]
@@ -191,24 +231,23 @@ impl Socket {
         signal(&self.socket, RING);
     }
 
-    pub fn listen(&self) -> Doorbell {
-        match self.hear_preamble() {
-            Ok(true) => {}
-            Ok(false) => return Doorbell::Silent,
-            Err(cause) => return Doorbell::Closed(cause),
-        }
-        let mut bytes = [0; 64];
+    pub fn listen(&self, grants: &mut Grants) -> Doorbell {
         let mut heard = Doorbell::Silent;
         loop {
-            match net::recv(&self.socket, &mut bytes, RecvFlags::empty()) {
-                Err(Errno::AGAIN | Errno::INTR) => return heard,
-                Ok((0, _)) | Err(_) => return Doorbell::Closed(Error::Closed),
-                Ok(_) if bytes.contains(&OUT_OF_DESCRIPTORS) => {
+            match self.receive() {
+                Ok(None) => return heard,
+                Err(cause) => return Doorbell::Closed(cause),
+                Ok(Some((Note { kind: OUT_OF_DESCRIPTORS, .. }, _))) => {
                     let cause = format!("it is out of file descriptors; {RAISE_THE_LIMIT}");
                     return Doorbell::Closed(Error::Failed(cause));
                 }
-                Ok(_) => heard = Doorbell::Rung,
+                Ok(Some((Note { kind: GRANT, key }, file))) => {
+                    grants.take(key, file.map_err(Into::into))
+                }
+                Ok(Some((Note { kind: RETIRE, key }, _))) => grants.forget(key),
+                Ok(Some(_)) => {}
             }
+            heard = Doorbell::Rung;
         }
     }
 
@@ -230,8 +269,8 @@ fn introduce(socket: &OwnedFd) {
 }
 
 /// A socket that is full has woken its reader already, and one that is closed has none.
-fn signal(socket: &OwnedFd, byte: u8) {
-    let _ = net::send(socket, &[byte], SendFlags::NOSIGNAL);
+fn signal(socket: &OwnedFd, kind: u64) {
+    let _ = net::send(socket, Note { kind, key: MemoryKey::NONE }.as_bytes(), SendFlags::NOSIGNAL);
 }
 
 impl AsFd for Listener {

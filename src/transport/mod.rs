@@ -14,6 +14,7 @@ mod key;
 #[doc(hidden)]
 pub mod preamble;
 mod setup;
+mod sharing;
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
@@ -23,6 +24,7 @@ pub use faulty::{Faults, Faulty};
 pub use frame::{Dwords, Header};
 pub(crate) use key::{Key, Proof};
 pub(crate) use setup::{Company, Setup};
+pub(crate) use sharing::Sharing;
 
 /// Ordered, reliable frames to peers, over links that either side may open.
 ///

@@ -3,6 +3,7 @@
 mod collectives;
 mod ending;
 mod harness;
+mod memory;
 mod messages;
 mod requests;
 mod stress;

@@ -12,6 +12,7 @@ mod peer;
 mod receive;
 mod roster;
 mod send;
+mod sharing;
 mod wire;
 
 use std::time::Duration;

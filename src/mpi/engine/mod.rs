@@ -8,6 +8,7 @@ mod matching;
 pub mod point_to_point;
 pub mod request;
 pub mod runtime;
+mod sharing;
 
 use super::group::Process;
 use super::{Error, ErrorClass};
