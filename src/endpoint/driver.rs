@@ -2,18 +2,25 @@
 //!
 //! The core is borrowed for one short step at a time, never across a sleep. Of the threads that
 //! have run out of patience, one watches the backends' descriptors and the rest park.
+//! [Futures](futures) wait without a thread of their own.
 
-use std::os::fd::OwnedFd;
+mod alarm;
+mod futures;
+mod sentry;
+
 use std::sync::OnceLock;
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
-
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd};
 
 use super::messenger::{Handler, Messenger};
 use super::patience::{self, Patience};
 use crate::support::biased_lock::{BiasedGuard, BiasedLock};
 use crate::transport::Scan;
+use alarm::Alarm;
+use futures::Futures;
+pub(crate) use futures::{Ticket, Waiter};
+use sentry::Sentry;
+pub(crate) use sentry::{Owner, Rest};
 
 /// The longest sleep when something has no descriptor to wake it.
 const TIMED_STEP: Duration = Duration::from_millis(1);
@@ -33,6 +40,8 @@ pub(crate) struct Core<H> {
     pub handler: H,
     watcher: Watcher,
     parked: Vec<Thread>,
+    futures: Futures,
+    sentry: Option<Sentry>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,12 +49,6 @@ enum Watcher {
     Nobody,
     Asleep,
     Roused,
-}
-
-/// One epoll set of every backend's descriptor, and of an eventfd that other threads ring.
-struct Alarm {
-    epoll: OwnedFd,
-    bell: OwnedFd,
 }
 
 impl<H: Handler> Core<H> {
@@ -59,7 +62,14 @@ impl<H: Handler> Core<H> {
 
 impl<H: Handler> Driver<H> {
     pub fn new(messenger: Messenger, handler: H, spin: Duration) -> Self {
-        let core = Core { messenger, handler, watcher: Watcher::Nobody, parked: Vec::new() };
+        let core = Core {
+            messenger,
+            handler,
+            watcher: Watcher::Nobody,
+            parked: Vec::new(),
+            futures: Futures::default(),
+            sentry: None,
+        };
         Self { core: BiasedLock::new(core), alarm: OnceLock::new(), spin }
     }
 
@@ -68,7 +78,7 @@ impl<H: Handler> Driver<H> {
     pub fn with<R>(&self, step: impl FnOnce(&mut Core<H>) -> R) -> R {
         let mut core = self.core.lock();
         let result = step(&mut core);
-        self.changed(&mut core);
+        self.release(core);
         result
     }
 
@@ -91,7 +101,7 @@ impl<H: Handler> Driver<H> {
             }
             result = ready(&mut core);
         }
-        self.changed(&mut core);
+        self.release(core);
         result
     }
 
@@ -112,7 +122,7 @@ impl<H: Handler> Driver<H> {
         let mut core = self.core.lock();
         let mut result = ready(&mut core);
         if result.is_some() {
-            self.changed(&mut core);
+            self.release(core);
             return result;
         }
         let mut scan = core.messenger.scan_due();
@@ -123,19 +133,17 @@ impl<H: Handler> Driver<H> {
             let contended = BiasedGuard::is_shared(&core);
             if active || contended {
                 result = ready(&mut core);
-                if active || result.is_some() {
-                    self.changed(&mut core);
-                }
             }
-            if result.is_some() {
+            if result.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                // Even with no result, a parked thread may have to take over the watch.
+                self.release(core);
                 return result;
             }
-            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                // A parked thread may have to take over the watch.
-                self.changed(&mut core);
-                return None;
+            if active {
+                self.release(core)
+            } else {
+                drop(core)
             }
-            drop(core);
 
             if active {
                 patience = Patience::new(self.spin);
@@ -171,7 +179,7 @@ impl<H: Handler> Driver<H> {
             let active = watching && messenger.progress(handler, Scan::All);
             let result = ready(&mut core);
             if active || result.is_some() || left == Some(Duration::ZERO) {
-                self.changed(&mut core);
+                self.release(core);
                 return result;
             }
             if !watching {
@@ -208,16 +216,24 @@ impl<H: Handler> Driver<H> {
         limit
     }
 
-    /// Lets sleeping threads look again, since what they wait for may have happened.
+    /// Unlocks, and lets those who sleep look again, since what they wait for may have happened.
     #[inline(always)]
-    fn changed(&self, core: &mut BiasedGuard<'_, Core<H>>) {
-        if BiasedGuard::is_shared(core) {
-            self.rouse(core);
+    fn release(&self, core: BiasedGuard<'_, Core<H>>) {
+        if BiasedGuard::is_shared(&core) {
+            self.release_shared(core);
         }
     }
 
     #[inline(never)]
-    fn rouse(&self, core: &mut Core<H>) {
+    fn release_shared(&self, mut core: BiasedGuard<'_, Core<H>>) {
+        self.rouse_threads(&mut core);
+        core.tell_sentry();
+        if core.futures.are_in_use() {
+            Self::wake_futures(core);
+        }
+    }
+
+    fn rouse_threads(&self, core: &mut Core<H>) {
         if core.watcher == Watcher::Asleep {
             core.watcher = Watcher::Roused;
             if let Some(Some(alarm)) = self.alarm.get() {
@@ -225,34 +241,5 @@ impl<H: Handler> Driver<H> {
             }
         }
         core.parked.drain(..).for_each(|thread| thread.unpark());
-    }
-}
-
-impl Alarm {
-    fn new() -> rustix::io::Result<Self> {
-        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        epoll::add(&epoll, &bell, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
-        Ok(Self { epoll, bell })
-    }
-
-    /// Returns whether `descriptor` is in the set.
-    fn watch(&self, descriptor: std::os::fd::BorrowedFd<'_>) -> bool {
-        let data = epoll::EventData::new_u64(0);
-        let added = epoll::add(&self.epoll, descriptor, data, epoll::EventFlags::IN);
-        matches!(added, Ok(()) | Err(rustix::io::Errno::EXIST))
-    }
-
-    fn ring(&self) {
-        // It fails only if the count is at its maximum, and then the sleeper is awake.
-        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
-    }
-
-    fn sleep(&self, timeout: Option<Duration>) {
-        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-        // A signal or a spurious wake-up only makes the caller look again.
-        let _ =
-            rustix::event::poll(&mut [PollFd::new(&self.epoll, PollFlags::IN)], timeout.as_ref());
-        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
     }
 }

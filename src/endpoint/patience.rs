@@ -81,6 +81,12 @@ pub(super) fn after_idle_test() {
     });
 }
 
+/// Whether a future may begin to spin. Beside a thread that computes, its yields would cost more
+/// than a sleep.
+pub(super) fn may_spin() -> bool {
+    CORE.with(|core| !core.crowded.get() || core.shy.replace(core.shy.get().saturating_sub(1)) == 0)
+}
+
 /// How many polls a thread may spin for before it begins a proper wait.
 #[inline]
 pub(super) fn free_spins() -> u32 {

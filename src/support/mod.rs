@@ -11,4 +11,6 @@ pub mod own_file;
 pub mod random;
 #[allow(unsafe_code)]
 pub mod scheduler;
+#[allow(unsafe_code)]
+pub mod signals;
 pub mod table;

@@ -21,6 +21,7 @@ use rustix::time::{ClockId, Timespec, clock_gettime};
 
 use super::backend::Backend;
 use super::detour::Detour;
+use super::driver::Ticket;
 use super::{Address, Error};
 use crate::Settings;
 use crate::datatype::Sink;
@@ -71,6 +72,11 @@ pub(crate) trait Handler {
 
     /// Advice for whoever runs the program.
     fn warn(&mut self, _warning: &str) {}
+
+    /// A future whose wait may be over. The driver asks after every step.
+    fn next_woken(&mut self) -> Option<Ticket> {
+        None
+    }
 
     /// A peer is gone: [`Error::Left`] if it said goodbye. Its operations have already failed.
     fn left(&mut self, peer: Peer, cause: Error);

@@ -1,0 +1,149 @@
+//! The thread that sleeps on the backends, and makes progress when nobody else does.
+//!
+//! Waking it for every step of a busy program would cost more than the steps. So while others are
+//! active it only naps, unless a future depends on it.
+
+use std::io;
+use std::sync::{Arc, Weak};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use super::{Alarm, Core, Driver};
+use crate::endpoint::messenger::Handler;
+use crate::support::signals::with_all_blocked;
+use crate::transport::Scan;
+
+/// The longest that things stand still after whoever was making progress has stopped unannounced.
+const NAP: Duration = Duration::from_millis(1);
+
+/// What holds a driver. The thread reaches the driver through it, and does not keep it alive.
+pub(crate) trait Owner: Send + Sync + 'static {
+    type Handler: Handler;
+
+    fn driver(&self) -> &Driver<Self::Handler>;
+
+    /// One step of the thread.
+    fn look(&self) -> Rest {
+        self.driver().look()
+    }
+}
+
+/// What the thread does until its next step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rest {
+    None,
+    Nap,
+    /// Sleeps on the backends, for at most this long.
+    Watch(Option<Duration>),
+    End,
+}
+
+pub(super) struct Sentry {
+    thread: JoinHandle<()>,
+    alarm: Bell,
+    rest: Rest,
+    /// Another thread has taken a step since this one's last.
+    relieved: bool,
+}
+
+/// Rings when the driver goes, so that the thread notices.
+struct Bell(Arc<Alarm>);
+
+impl Drop for Bell {
+    fn drop(&mut self) {
+        self.0.ring();
+    }
+}
+
+impl<H: Handler> Core<H> {
+    pub(super) fn post_sentry(&mut self, owner: &Arc<impl Owner>) -> io::Result<()> {
+        if self.sentry.is_none() {
+            let alarm = Bell(Arc::new(Alarm::new()?));
+            let (owner, own_alarm) = (Arc::downgrade(owner), Arc::clone(&alarm.0));
+            let builder = thread::Builder::new().name("weft-progress".to_owned());
+            let thread = with_all_blocked(|| builder.spawn(move || run(&owner, &own_alarm)))?;
+            self.sentry = Some(Sentry { thread, alarm, rest: Rest::None, relieved: false });
+        }
+        Ok(())
+    }
+
+    /// Call after another thread's step, which may have undone the preparations for sleep.
+    pub(super) fn tell_sentry(&mut self) {
+        self.collect_woken();
+        let Some(sentry) = &mut self.sentry else { return };
+        sentry.relieved = true;
+        match sentry.rest {
+            Rest::Watch(_) => sentry.alarm.0.ring(),
+            Rest::Nap if self.futures.are_unattended() => sentry.thread.thread().unpark(),
+            _ => return,
+        }
+        sentry.rest = Rest::None;
+    }
+}
+
+fn run(owner: &Weak<impl Owner>, alarm: &Alarm) {
+    loop {
+        let rest = owner.upgrade().map_or(Rest::End, |owner| owner.look());
+        match rest {
+            // The lock is not fair, and others may be waiting for it.
+            Rest::None => thread::yield_now(),
+            Rest::Nap => thread::park_timeout(NAP),
+            Rest::Watch(timeout) => alarm.sleep(timeout),
+            Rest::End => return,
+        }
+    }
+}
+
+impl<H: Handler> Driver<H> {
+    /// From now on things move even while no thread is in a call. The first future to wait does
+    /// this by itself.
+    pub fn start_thread(owner: &Arc<impl Owner<Handler = H>>) -> io::Result<()> {
+        owner.driver().with(|core| core.post_sentry(owner))
+    }
+
+    /// Ends the thread, if there is one, and wakes every future.
+    pub fn stop_thread(&self) {
+        let mut core = self.core.lock();
+        let sentry = core.sentry.take();
+        core.wake_all();
+        Self::wake_futures(core);
+        let Some(Sentry { thread, alarm, .. }) = sentry else { return };
+        drop(alarm);
+        thread.thread().unpark();
+        // A waker may have dropped the last handle, on that very thread.
+        if thread.thread().id() != thread::current().id() {
+            let _ = thread.join();
+        }
+    }
+
+    /// Makes progress on behalf of the thread, and says how it is to rest.
+    pub fn look(&self) -> Rest {
+        let mut guard = self.core.lock();
+        let core = &mut *guard;
+        let me = thread::current().id();
+        let Some(mut sentry) = core.sentry.take_if(|sentry| sentry.thread.thread().id() == me)
+        else {
+            return Rest::End;
+        };
+        core.futures.dismiss_late_spinner();
+        let waited = core.futures.are_unattended();
+        let relieved = std::mem::take(&mut sentry.relieved);
+        let mut active = core.messenger.progress(&mut core.handler, Scan::All);
+        core.collect_woken();
+        sentry.rest = if (relieved || waited) && !core.futures.are_unattended() {
+            Rest::Nap
+        } else if active {
+            Rest::None
+        } else {
+            let timeout = Self::arm(core, Some(&sentry.alarm.0));
+            active = core.messenger.progress(&mut core.handler, Scan::All);
+            if active { Rest::None } else { Rest::Watch(timeout) }
+        };
+        let rest = core.sentry.insert(sentry).rest;
+        if active {
+            self.rouse_threads(core);
+        }
+        Self::wake_futures(guard);
+        rest
+    }
+}
