@@ -65,7 +65,7 @@ pub fn spell(name: &str, width: Width) -> (String, String) {
 impl Parameter {
     fn is_pointer(&self) -> bool {
         self.direction != Direction::In
-            || self.length.is_some()
+            || (self.length.is_some() && self.kind != "argv")
             || matches!(self.kind.as_str(), "buffer" | "string" | "Status")
     }
 

@@ -27,7 +27,7 @@ static PROCESS: OnceLock<Process> = OnceLock::new();
 /// What `MPI_Init` settles.
 pub struct Process {
     runtime: Arc<Runtime>,
-    world: Communicator,
+    pub world: Communicator,
     pub tag_limit: c_int,
     pub app_number: c_int,
     pub thread_level: c_int,

@@ -133,6 +133,15 @@ pub fn has_launcher() -> bool {
     launcher::detect().is_some()
 }
 
+/// How many ranks the launcher's variables announce, without joining the job.
+pub(crate) fn announced_size() -> Option<u32> {
+    if !has_launcher() {
+        return Some(1);
+    }
+    let names = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"];
+    names.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+}
+
 /// False if the launcher says that another rank comes before this one on its host.
 pub(crate) fn is_first_on_host() -> bool {
     let names = ["MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"];

@@ -47,6 +47,94 @@ pub enum ErrorClass {
     NoMem,
     /// Another rank died, or cannot be reached.
     ProcAborted,
+    /// An error of unknown cause.
+    Unknown,
+    /// The request has not completed.
+    Pending,
+    /// The errors are in the statuses.
+    InStatus,
+    /// Permission denied.
+    Access,
+    /// Invalid file access mode.
+    Amode,
+    /// Invalid assertion.
+    Assert,
+    /// Invalid file name.
+    BadFile,
+    /// Invalid base address.
+    Base,
+    /// A data conversion function failed.
+    Conversion,
+    /// Invalid displacement.
+    Disp,
+    /// The data representation is already registered.
+    DupDatarep,
+    /// The file exists.
+    FileExists,
+    /// The file is open in some process.
+    FileInUse,
+    /// Invalid file handle.
+    File,
+    /// Invalid info key.
+    InfoKey,
+    /// No such info key.
+    InfoNokey,
+    /// Invalid info value.
+    InfoValue,
+    /// Invalid info object.
+    Info,
+    /// Input or output failed.
+    Io,
+    /// Invalid attribute key.
+    Keyval,
+    /// Invalid lock type.
+    Locktype,
+    /// No service has this name.
+    Name,
+    /// The processes disagree on a collective call.
+    NotSame,
+    /// No space left on the device.
+    NoSpace,
+    /// No such file.
+    NoSuchFile,
+    /// Invalid port name.
+    Port,
+    /// Quota exceeded.
+    Quota,
+    /// The file or file system is read-only.
+    ReadOnly,
+    /// The memory cannot be attached.
+    RmaAttach,
+    /// Conflicting accesses to a window.
+    RmaConflict,
+    /// The access lies outside the window.
+    RmaRange,
+    /// The memory cannot be shared.
+    RmaShared,
+    /// One-sided calls are wrongly synchronised.
+    RmaSync,
+    /// Invalid service name.
+    Service,
+    /// Invalid size.
+    Size,
+    /// The processes could not be started.
+    Spawn,
+    /// Unsupported data representation.
+    UnsupportedDatarep,
+    /// Unsupported operation.
+    UnsupportedOperation,
+    /// Invalid window.
+    Win,
+    /// The window is of the wrong flavour.
+    RmaFlavor,
+    /// The value does not fit its argument.
+    ValueTooLarge,
+    /// Invalid session.
+    Session,
+    /// Invalid error handler.
+    Errhandler,
+    /// Invalid use of the ABI.
+    Abi,
 }
 
 /// Why an MPI call failed.

@@ -9,6 +9,7 @@ pub mod environment;
 pub mod errors;
 pub mod groups;
 pub mod handles;
+pub mod info;
 pub mod matching_types;
 pub mod packing;
 pub mod point_to_point;

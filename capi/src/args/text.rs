@@ -3,7 +3,8 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 
-use super::{from_c, null};
+use super::{CountedArray, Out, from_c, null};
+use crate::fault::{Result, fault};
 
 from_c!(|raw: *const c_char, name| -> &[u8] {
     if raw.is_null() {
@@ -11,6 +12,19 @@ from_c!(|raw: *const c_char, name| -> &[u8] {
     }
     // SAFETY: it points to a C string.
     Ok(unsafe { CStr::from_ptr(raw) }.to_bytes())
+});
+
+// Programs pass `argv` as null when they have none, whatever the count.
+from_c!(|raw: CountedArray<*mut *mut c_char>, name| -> Vec<&[u8]> {
+    let count = if raw.0.is_null() { 0 } else { raw.1.max(0) as usize };
+    // SAFETY: it points to that many C strings.
+    (0..count)
+        .map(|index| unsafe { <&[u8]>::from_c(raw.0.add(index).read().cast_const(), name) })
+        .collect()
+});
+
+from_c!(|raw: *mut c_char, _| -> Option<TextOut> {
+    Ok((!raw.is_null()).then(|| TextOut(raw.cast())))
 });
 
 /// A place for a string.
@@ -21,6 +35,22 @@ from_c!(|raw: *mut c_char, name| -> TextOut {
 });
 
 impl TextOut {
+    /// For the calls whose `length` gives the room and returns what the whole text needs, both with
+    /// the terminator. With no room, the place may be null.
+    pub fn set_measured(place: Option<Self>, text: &[u8], length: Out<c_int>) -> Result {
+        match (length.get(), place) {
+            (0, _) => {}
+            (room @ ..0, _) => {
+                return Err(fault!(MPI_ERR_ARG, "the length must not be negative, but is {room}"));
+            }
+            (room, place) => {
+                _ = place.ok_or_else(|| null("the place for the text"))?.set(text, room)
+            }
+        }
+        length.set(text.len() as c_int + 1);
+        Ok(())
+    }
+
     /// Stores as much of `text` as fits, with a terminator, in the `room` that the standard
     /// requires of this argument. Returns the length stored.
     pub fn set(&self, text: impl AsRef<[u8]>, room: c_int) -> c_int {

@@ -49,7 +49,12 @@ impl Comm {
 
     /// Gives a handle to a communicator made from this one, whose error handler it inherits.
     pub fn derive(&self, communicator: Communicator) -> Result<abi::Comm> {
-        let errhandler = Attached::new(lock(&self.errhandler).handle())?;
+        Self::adopt(communicator, self.errhandler())
+    }
+
+    /// Gives a handle to a communicator that starts with this error handler.
+    pub fn adopt(communicator: Communicator, errhandler: abi::Errhandler) -> Result<abi::Comm> {
+        let errhandler = Attached::new(errhandler)?;
         Self::register_with(|handle| Self::new(communicator, handle, errhandler))
     }
 

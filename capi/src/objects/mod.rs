@@ -5,6 +5,7 @@ mod datatype;
 mod errhandler;
 mod group;
 mod ids;
+mod info;
 mod kind;
 mod name;
 mod op;
@@ -14,6 +15,7 @@ pub use comm::Comm;
 pub use datatype::Type;
 pub use errhandler::{Errhandler, Holder, Reaction};
 pub use group::Group;
+pub use info::InfoObject;
 pub use kind::Kind;
 pub use op::{Function, Op};
 
@@ -126,4 +128,5 @@ objects! {
     Errhandler: Errhandler, 4, MPI_ERR_ERRHANDLER;
     Op: Op, 5, MPI_ERR_OP;
     Group: Group, 6, MPI_ERR_GROUP;
+    InfoObject: Info, 7, MPI_ERR_INFO;
 }
