@@ -5,6 +5,7 @@
 //! [Futures](futures) wait without a thread of their own.
 
 mod alarm;
+mod errands;
 mod futures;
 mod sentry;
 
@@ -17,6 +18,7 @@ use super::patience::{self, Patience};
 use crate::support::biased_lock::{BiasedGuard, BiasedLock};
 use crate::transport::Scan;
 use alarm::Alarm;
+pub(crate) use errands::{Errand, Job};
 use futures::Futures;
 pub(crate) use futures::{Ticket, Waiter};
 use sentry::Sentry;
@@ -94,15 +96,40 @@ impl<H: Handler> Driver<H> {
         let mut core = self.core.lock();
         let mut result = ready(&mut core);
         if result.is_none() {
-            if !core.progress() {
+            let mut active = core.progress();
+            if core.handler.needs_attention() {
+                core = self.attend(core, &mut active);
+            }
+            if !active {
                 drop(core);
                 patience::after_idle_test();
                 return None;
             }
             result = ready(&mut core);
+        } else if core.handler.needs_attention() {
+            core = self.attend(core, &mut false);
         }
         self.release(core);
         result
+    }
+
+    /// Makes progress and runs errands once, and does not give way if there was nothing to do.
+    #[inline(never)]
+    pub fn advance(&self) {
+        let mut core = self.core.lock();
+        let mut active = core.progress();
+        if core.handler.needs_attention() {
+            core = self.attend(core, &mut active);
+        }
+        if active {
+            self.release(core);
+        }
+    }
+
+    /// How many times this thread may look at something before it begins a proper wait.
+    #[inline]
+    pub fn spins(&self) -> u32 {
+        patience::free_spins()
     }
 
     /// Makes progress until `ready` gives a result. While it says no, it may change nothing that
@@ -122,6 +149,9 @@ impl<H: Handler> Driver<H> {
         let mut core = self.core.lock();
         let mut result = ready(&mut core);
         if result.is_some() {
+            if core.handler.needs_attention() {
+                core = self.attend(core, &mut false);
+            }
             self.release(core);
             return result;
         }
@@ -129,7 +159,10 @@ impl<H: Handler> Driver<H> {
         let mut patience = Patience::new(self.spin);
         loop {
             let Core { messenger, handler, .. } = &mut *core;
-            let active = messenger.progress(handler, scan);
+            let mut active = messenger.progress(handler, scan);
+            if handler.needs_attention() {
+                core = self.attend(core, &mut active);
+            }
             let contended = BiasedGuard::is_shared(&core);
             if active || contended {
                 result = ready(&mut core);
@@ -176,7 +209,8 @@ impl<H: Handler> Driver<H> {
             let watching = core.watcher == Watcher::Nobody;
             let timeout = if watching { Self::arm(&mut core, alarm) } else { None };
             let Core { messenger, handler, .. } = &mut *core;
-            let active = watching && messenger.progress(handler, Scan::All);
+            let mut active = watching && messenger.progress(handler, Scan::All);
+            active |= handler.look_around() || core.errands_due() > 0;
             let result = ready(&mut core);
             if active || result.is_some() || left == Some(Duration::ZERO) {
                 self.release(core);

@@ -80,6 +80,22 @@ pub(crate) trait Handler {
 
     /// A peer is gone: [`Error::Left`] if it said goodbye. Its operations have already failed.
     fn left(&mut self, peer: Peer, cause: Error);
+
+    /// Whether the next two methods may find anything. It is asked in every spin of a wait.
+    #[inline(always)]
+    fn needs_attention(&self) -> bool {
+        false
+    }
+
+    /// Looks for what no backend reports. Returns whether anything happened.
+    fn look_around(&mut self) -> bool {
+        false
+    }
+
+    /// What waits to be done outside the lock, oldest first.
+    fn errands(&mut self) -> Option<&mut std::collections::VecDeque<super::driver::Errand>> {
+        None
+    }
 }
 
 /// What a handler did with a whole message.

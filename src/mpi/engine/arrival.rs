@@ -1,9 +1,12 @@
 //! What the engine does with each message that arrives.
 
+use std::collections::VecDeque;
+
 use super::Engine;
 use super::context::Matcher;
 use super::matching::{Pattern, Unexpected};
 use crate::datatype::{Sink, copy_bytes};
+use crate::endpoint::driver::Errand;
 use crate::endpoint::messenger::{Fate, Handler, Label, Messenger, Offer, Token};
 use crate::endpoint::{self, Peer};
 use crate::mpi::group::Process;
@@ -174,5 +177,18 @@ impl Handler for Engine {
         if matches!(cause, endpoint::Error::Lost { .. }) {
             self.fail(self.explain(cause));
         }
+    }
+
+    #[inline(always)]
+    fn needs_attention(&self) -> bool {
+        self.requests.errands.len() | self.watches.len() != 0
+    }
+
+    fn look_around(&mut self) -> bool {
+        self.check_watches()
+    }
+
+    fn errands(&mut self) -> Option<&mut VecDeque<Errand>> {
+        Some(&mut self.requests.errands)
     }
 }

@@ -1,9 +1,5 @@
 //! Waiting for requests, testing them, and giving them up.
 
-use std::future::{Future, poll_fn};
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
-
 use super::Core;
 use super::request::{Owned, RequestId, Requests, Work};
 use super::runtime::Runtime;
@@ -21,14 +17,15 @@ pub struct Completion {
 }
 
 impl Completion {
+    /// The outcome of a request that is not persistent.
     #[inline]
-    pub(super) fn of(status: Status, error: Option<Error>) -> Self {
+    pub fn of(status: Status, error: Option<Error>) -> Self {
         Self { status, error, persistent: false }
     }
 
     /// A call that failed before there was anything to report.
     #[cold]
-    pub(super) fn failed(error: Error) -> Self {
+    pub fn failed(error: Error) -> Self {
         Self::of(Status::EMPTY, Some(error))
     }
 
@@ -36,6 +33,20 @@ impl Completion {
     #[inline]
     pub fn into_result(self) -> Result<Status> {
         self.error.map_or(Ok(self.status), Err)
+    }
+}
+
+impl From<Result<Status>> for Completion {
+    #[inline]
+    fn from(result: Result<Status>) -> Self {
+        result.map_or_else(Self::failed, |status| Self::of(status, None))
+    }
+}
+
+impl From<Result<()>> for Completion {
+    #[inline]
+    fn from(result: Result<()>) -> Self {
+        Self::of(Status::EMPTY, result.err())
     }
 }
 
@@ -84,7 +95,7 @@ impl Requests {
             return Ok(Phase::Done);
         }
         match self.find(id)?.1.work {
-            Work::Done => Ok(Phase::Done),
+            Work::Done | Work::Collective { done: true } => Ok(Phase::Done),
             Work::Exchange { .. } | Work::Persistent { .. } => self.phase_of_parts(id),
             _ => Ok(Phase::Pending),
         }
@@ -293,36 +304,6 @@ impl Runtime {
         })
     }
 
-    /// Starts a round of a persistent request.
-    pub fn start(&self, id: RequestId) -> Result<()> {
-        let start = self.driver.with(|core| {
-            let fault = match core
-                .handler
-                .requests
-                .find(id)
-                .map(|(_, request)| (&request.work, request.label))
-            {
-                Ok((Work::Persistent { start, active: None }, label)) => {
-                    return Ok((start.clone(), label));
-                }
-                Ok((Work::Persistent { .. }, label)) => {
-                    ("the request is active already; wait for it first", label)
-                }
-                Ok((_, label)) => ("only a persistent request can be started", label),
-                Err(error) => return Err(error),
-            };
-            Err(Error::new(ErrorClass::Request, fault.0).labelled(fault.1))
-        });
-        let (start, label) = start?;
-        let round = start().map_err(|error| error.labelled(label))?;
-        self.driver.with(|core| {
-            if let Work::Persistent { active, .. } = &mut core.handler.requests.find(id)?.1.work {
-                *active = Some(round);
-            }
-            Ok(())
-        })
-    }
-
     /// Withdraws a request if it has not been matched. It must still be waited for, and its
     /// status then says whether it was cancelled.
     pub fn cancel(&self, id: RequestId) -> Result<()> {
@@ -330,34 +311,31 @@ impl Runtime {
     }
 
     /// Gives up a request, which goes on until it completes. `memory` is dropped then, under the
-    /// engine's lock, so its destructor must do nothing but free it.
+    /// engine's lock, so its destructor must do nothing but free it. An active collective can be
+    /// given up only together with its memory, which is for a destructor that cannot fail.
     pub fn free(&self, id: RequestId, memory: Option<Box<dyn Send>>) -> Result<()> {
         let owned = memory.map(|memory| Box::new(Owned { _memory: memory, buffered: 0 }));
-        self.driver.with(|core| core.handler.requests.abandon(id, owned)).map(drop)
-    }
-
-    /// The outcome of a request, for a future that [`block_on`](Self::block_on) runs.
-    pub(crate) fn finished(&self, id: RequestId) -> impl Future<Output = Completion> {
-        poll_fn(move |_| {
-            let completion = self.driver.with(|core| core.handler.requests.poll(id, Harvest::Take));
-            completion.map_or(Poll::Pending, Poll::Ready)
-        })
-    }
-
-    /// Runs a future on this stack. It is polled outside the lock, whenever a request completes.
-    pub(crate) fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
-        let mut future = pin!(future);
-        let mut seen = self.driver.with(|core| core.handler.requests.completions);
-        loop {
-            if let Poll::Ready(output) =
-                future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
-            {
-                return output;
+        let starter = self.driver.with(|core| {
+            if owned.is_none() {
+                check_not_collective(&mut core.handler.requests, id, "freed")?;
             }
-            seen = self
-                .driver
-                .wait(|core| Some(core.handler.requests.completions).filter(|&now| now != seen));
+            core.handler.requests.abandon(id, owned)
+        });
+        starter.map(drop)
+    }
+}
+
+/// Refuses to cancel or free a collective, or the round of a persistent one.
+fn check_not_collective(requests: &mut Requests, id: RequestId, verb: &str) -> Result<()> {
+    let Some((_, request)) = requests.table.find_short(id.0) else { return Ok(()) };
+    match request.work {
+        Work::Collective { .. } => {
+            let message =
+                format_args!("the request of an active collective cannot be {verb}; wait for it");
+            Err(Error::new(ErrorClass::Request, message).labelled(request.label))
         }
+        Work::Persistent { active: Some(round), .. } => check_not_collective(requests, round, verb),
+        _ => Ok(()),
     }
 }
 
@@ -365,6 +343,7 @@ pub(super) fn cancel(core: &mut Core, id: RequestId) -> Result<()> {
     if id == RequestId::SENT {
         return Ok(());
     }
+    check_not_collective(&mut core.handler.requests, id, "cancelled")?;
     let (key, request) = core.handler.requests.find(id)?;
     match request.work {
         Work::Sending(send) => core.messenger.cancel(&mut core.handler, send),
@@ -377,6 +356,7 @@ pub(super) fn cancel(core: &mut Core, id: RequestId) -> Result<()> {
         Work::Exchange { send, receive } => cancel(core, send).and(cancel(core, receive))?,
         Work::Persistent { active: Some(round), .. } => cancel(core, round)?,
         Work::Done | Work::Receiving | Work::Persistent { active: None, .. } => {}
+        Work::Promised | Work::Collective { .. } => {}
     }
     Ok(())
 }

@@ -1,14 +1,18 @@
 //! Matching and requests: all that MPI keeps behind the endpoint's lock.
 
 mod arrival;
+#[allow(unsafe_code)]
+mod awaiting;
 pub mod completion;
 pub mod context;
+mod indirect;
 mod joining;
 mod matching;
 pub mod point_to_point;
 pub mod request;
 pub mod runtime;
 mod sharing;
+mod task;
 
 use super::group::Process;
 use super::{Error, ErrorClass};
@@ -28,6 +32,8 @@ pub(crate) struct Engine {
     /// Contexts whose communicator was freed while receives were posted on it.
     lingering: Vec<Key>,
     requests: Requests,
+    tasks: task::Tasks,
+    watches: awaiting::Watches,
     /// Messages taken by a matched probe, with the label of their communicator.
     probed: Table<(Arrival, u32)>,
     /// By process, for those that this rank has a link to.

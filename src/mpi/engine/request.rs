@@ -1,11 +1,15 @@
 //! The table of operations in progress.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::Waker;
 
 use super::arrival::{fit, status};
+use super::completion::Completion;
 use super::context::Channel;
 use super::matching::Pattern;
 use crate::datatype::Sink;
+use crate::endpoint::driver::Errand;
 use crate::endpoint::messenger::SendId;
 use crate::mpi::{Error, ErrorClass, Result, Status};
 use crate::support::table::{Key, Table};
@@ -36,10 +40,20 @@ pub struct Request {
     pub error: Option<Error>,
     /// The label of its communicator.
     pub label: u32,
-    /// Nobody will ask for its outcome, so it goes as soon as it is done.
-    pub orphan: bool,
+    observer: Observer,
     /// Memory that the operation uses, which lives as long as the request.
     pub owned: Option<Box<Owned>>,
+}
+
+/// Who wants a request's outcome.
+#[derive(Clone, Copy)]
+enum Observer {
+    /// Whoever has its id, who will ask.
+    Caller,
+    /// A future, with this entry among the wakers.
+    Future(Key),
+    /// Nobody, so it goes as soon as it is done.
+    Nobody,
 }
 
 pub struct Owned {
@@ -69,6 +83,12 @@ pub enum Work {
         start: Starter,
         active: Option<RequestId>,
     },
+    /// Completed from outside: by a task, another thread or the user.
+    Promised,
+    /// A task that cannot be cancelled or freed, even once it is done.
+    Collective {
+        done: bool,
+    },
 }
 
 #[derive(Default)]
@@ -76,6 +96,9 @@ pub struct Requests {
     pub table: Table<Request>,
     /// Counts completions, so that a waiter can tell when to look again.
     pub completions: u64,
+    wakers: Table<Waker>,
+    /// Wakers to call and tasks to poll, once the lock is released.
+    pub errands: VecDeque<Errand>,
     /// The size of the buffer attached for buffered sends, and how much of it is taken.
     pub attached: Option<u64>,
     pub buffered: u64,
@@ -114,7 +137,14 @@ impl Requests {
             #[inline(always)]
             || {
                 let (work, status) = make();
-                Request { work, status, error: None, label, orphan: false, owned: None }
+                Request {
+                    work,
+                    status,
+                    error: None,
+                    label,
+                    observer: Observer::Caller,
+                    owned: None,
+                }
             },
         )
     }
@@ -138,7 +168,7 @@ impl Requests {
             && let Work::Posted { sink, .. } = &request.work
             && sink.contiguous().is_some()
             && payload.len() as u64 <= sink.len()
-            && !request.orphan
+            && matches!(request.observer, Observer::Caller)
         {
             sink.write(0, payload);
             // A contiguous sink owns nothing.
@@ -188,8 +218,53 @@ impl Requests {
             request.error = Some(error);
         }
         self.completions += 1;
-        if request.orphan {
-            self.discard(key);
+        match std::mem::replace(&mut request.observer, Observer::Caller) {
+            Observer::Nobody => self.discard(key),
+            observer => self.notify(observer),
+        }
+    }
+
+    /// Completes a request of a task, or a promised one.
+    pub fn settle(&mut self, key: Key, Completion { status, error, .. }: Completion) {
+        let Some(request) = self.table.get_mut(key) else { return };
+        request.status = status;
+        let collective = matches!(request.work, Work::Collective { .. });
+        self.complete(key, error.map_or(Ok(()), Err));
+        if collective && let Some(request) = self.table.get_mut(key) {
+            request.work = Work::Collective { done: true };
+        }
+    }
+
+    /// Has `waker` woken when a pending request, or a part of it, completes.
+    pub fn observe(&mut self, id: RequestId, waker: &Waker) {
+        let Some((_, request)) = self.table.find_short(id.0) else { return };
+        match request.work {
+            Work::Done
+            | Work::Collective { done: true }
+            | Work::Persistent { active: None, .. } => {}
+            Work::Persistent { active: Some(round), .. } => self.observe(round, waker),
+            Work::Exchange { send, receive } => {
+                self.observe(send, waker);
+                self.observe(receive, waker);
+            }
+            _ => {
+                if let Observer::Future(known) = request.observer
+                    && self.wakers.get(known).is_some_and(|known| known.will_wake(waker))
+                {
+                    return;
+                }
+                let observer = Observer::Future(self.wakers.insert(waker.clone()));
+                let earlier = std::mem::replace(&mut request.observer, observer);
+                self.notify(earlier);
+            }
+        }
+    }
+
+    /// Also for a waker that is no longer wanted, since dropping it here could run any code.
+    #[inline]
+    fn notify(&mut self, observer: Observer) {
+        if let Observer::Future(key) = observer {
+            self.errands.extend(self.wakers.remove(key).map(Errand::Wake));
         }
     }
 
@@ -208,9 +283,13 @@ impl Requests {
         let (key, request) = self.find(id)?;
         let mut starter = None;
         match &request.work {
-            Work::Done => {}
-            Work::Sending(_) | Work::Posted { .. } | Work::Receiving => {
-                request.orphan = true;
+            Work::Done | Work::Collective { done: true } => {}
+            Work::Sending(_)
+            | Work::Posted { .. }
+            | Work::Receiving
+            | Work::Promised
+            | Work::Collective { done: false } => {
+                let observer = std::mem::replace(&mut request.observer, Observer::Nobody);
                 if let Some(mut owned) = owned {
                     if let Some(earlier) = request.owned.take() {
                         owned._memory = Box::new((owned._memory, earlier));
@@ -219,6 +298,7 @@ impl Requests {
                     request.owned = Some(owned);
                     self.buffered += buffered;
                 }
+                self.notify(observer);
                 return Ok(None);
             }
             &Work::Exchange { send, receive } => {

@@ -19,6 +19,8 @@ use crate::transport::{Company, Scan};
 pub struct Runtime {
     pub(crate) driver: Driver<Engine>,
     bootstrap: Mutex<Box<dyn Bootstrap>>,
+    /// The waker of [`block_on`](Self::block_on).
+    pub(super) stack_waker: std::sync::OnceLock<std::task::Waker>,
     settings: Settings,
     rank: u32,
     app_number: u32,
@@ -67,8 +69,14 @@ impl Runtime {
         let key = joining::exchange(bootstrap.as_mut(), &address, &settings)?;
         driver.with(|core| core.messenger.admit(Some(key), Some(rank.into())));
         let app_number = bootstrap.app_number();
-        let runtime =
-            Arc::new(Self { driver, bootstrap: Mutex::new(bootstrap), settings, rank, app_number });
+        let runtime = Arc::new(Self {
+            driver,
+            bootstrap: Mutex::new(bootstrap),
+            stack_waker: Default::default(),
+            settings,
+            rank,
+            app_number,
+        });
 
         // The first contexts of every rank have the same ids.
         let predefined = |rank, group| {
@@ -187,6 +195,7 @@ impl Runtime {
                 core.messenger.disconnect(&mut core.handler, peer);
             }
         });
+        self.end_tasks();
     }
 
     /// `MPI_Abort`: ends the whole job with this exit status.

@@ -57,7 +57,12 @@ fn send_any(
     let label = Label { channel: channel as u16, words: [context, envelope.to_bits()] };
     comm.runtime().driver.alone(
         #[inline(always)]
-        |core| core.messenger.send_now(core.handler.peer(process)?, label, source),
+        |core| {
+            if channel == Channel::PointToPoint && core.handler.tasks_want_a_turn() {
+                return None;
+            }
+            core.messenger.send_now(core.handler.peer(process)?, label, source)
+        },
     )
 }
 
@@ -112,6 +117,9 @@ pub fn receive(
     comm.runtime().driver.alone(
         #[inline(always)]
         |Core { messenger, handler, .. }| {
+            if channel == Channel::PointToPoint && handler.tasks_want_a_turn() {
+                return None;
+            }
             let matcher = &mut handler.contexts.get_mut(context)?.matchers[channel as usize];
             if !matcher.unexpected.is_empty() {
                 let (peer, status) = matcher.unexpected.take_first(

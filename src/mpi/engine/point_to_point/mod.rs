@@ -36,7 +36,10 @@ pub fn send(
         mode: SendMode,
     ) -> Result<()> {
         match Send::new(comm, PointToPoint, to, tag)?.start(source, mode, Urgency::Now)? {
-            RequestId::SENT => Ok(()),
+            RequestId::SENT => {
+                comm.runtime().give_tasks_a_turn();
+                Ok(())
+            }
             request => finish_send(comm, request),
         }
     }
@@ -126,12 +129,7 @@ pub fn recv_init(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Resul
 }
 
 fn persistent(comm: &Communicator, start: Starter) -> Result<RequestId> {
-    comm.runtime().driver.with(|core| {
-        core.handler.requests.check_room()?;
-        let work = Work::Persistent { start: Arc::clone(&start), active: None };
-        let label = core.handler.label_of(comm);
-        Ok(core.handler.requests.add(work, Status::EMPTY, label).into())
-    })
+    comm.runtime().persistent(comm.runtime().label_of(comm), start)
 }
 
 /// `MPI_Sendrecv`.
@@ -207,7 +205,7 @@ fn join(comm: &Communicator, send: RequestId, receive: RequestId) -> RequestId {
 }
 
 impl super::Engine {
-    fn label_of(&self, comm: &Communicator) -> u32 {
+    pub(super) fn label_of(&self, comm: &Communicator) -> u32 {
         self.contexts.get(comm.context().key()).map_or(0, |queues| queues.label)
     }
 }

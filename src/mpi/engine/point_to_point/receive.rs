@@ -57,7 +57,10 @@ impl<'a> Receive<'a> {
     pub fn wait(self, sink: Sink) -> Completion {
         let runtime = self.comm.runtime();
         match runtime.driver.with(|core| self.begin(core, sink)) {
-            Begun::Done(completion, _) => completion,
+            Begun::Done(completion, _) => {
+                runtime.give_tasks_a_turn();
+                completion
+            }
             Begun::Pending(request) => runtime.wait(request.into()),
         }
     }

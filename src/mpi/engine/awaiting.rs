@@ -1,0 +1,181 @@
+//! What a future can wait for, and running one on the caller's stack.
+
+use std::future::{Future, poll_fn};
+use std::pin::pin;
+use std::ptr::NonNull;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Wake, Waker};
+
+use super::Engine;
+use super::completion::{Completion, Harvest};
+use super::request::RequestId;
+use super::runtime::Runtime;
+use crate::endpoint::driver::Errand;
+use crate::mpi::Result;
+
+/// A condition that a future waits for. It lives in that future, which withdraws it when dropped.
+pub(super) struct Watch {
+    condition: NonNull<dyn Fn() -> bool + Sync>,
+    /// Tells it from the others.
+    ticket: u64,
+    /// `None` under [`Runtime::block_on`].
+    waker: Option<Waker>,
+}
+
+// SAFETY: the pointer stands for a shared reference to something that is `Sync`.
+unsafe impl Send for Watch {}
+
+#[derive(Default)]
+pub(super) struct Watches {
+    list: Vec<Watch>,
+    tickets: u64,
+}
+
+impl Watches {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    fn withdraw(&mut self, ticket: u64) -> Option<Watch> {
+        let index = self.list.iter().rposition(|watch| watch.ticket == ticket)?;
+        Some(self.list.swap_remove(index))
+    }
+}
+
+/// Keeps a condition borrowed for as long as the engine may call it.
+struct Watching<'a> {
+    runtime: &'a Runtime,
+    condition: &'a (dyn Fn() -> bool + Sync),
+    ticket: Option<u64>,
+}
+
+impl Watching<'_> {
+    fn poll(&mut self, waker: &Waker) -> Poll<Result<()>> {
+        let on_stack = self.runtime.is_stack_waker(waker);
+        let spins = if on_stack && self.ticket.is_none() { self.runtime.driver.spins() } else { 0 };
+        for _ in 0..=spins {
+            if (self.condition)() {
+                return Poll::Ready(Ok(()));
+            }
+            std::hint::spin_loop();
+        }
+        // SAFETY: only the lifetime changes, and `drop` withdraws the pointer before that ends.
+        let condition = unsafe {
+            std::mem::transmute::<
+                NonNull<dyn Fn() -> bool + Sync + '_>,
+                NonNull<dyn Fn() -> bool + Sync>,
+            >(self.condition.into())
+        };
+        let waker = (!on_stack).then(|| waker.clone());
+        let (poll, _unused) = self.runtime.driver.with(|core| {
+            let Engine { watches, failure, .. } = &mut core.handler;
+            let earlier = self.ticket.take().and_then(|ticket| watches.withdraw(ticket));
+            if let Some(failure) = failure {
+                return (Poll::Ready(Err(failure.clone())), (earlier, waker));
+            }
+            watches.tickets += 1;
+            self.ticket = Some(watches.tickets);
+            watches.list.push(Watch { condition, ticket: watches.tickets, waker });
+            (Poll::Pending, (earlier, None))
+        });
+        poll
+    }
+}
+
+impl Drop for Watching<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket {
+            self.runtime.driver.with(|core| core.handler.watches.withdraw(ticket));
+        }
+    }
+}
+
+impl Engine {
+    /// Wakes the futures whose conditions hold, or all after a failure. Says whether there were any.
+    pub(super) fn check_watches(&mut self) -> bool {
+        let Self { watches, requests, failure, .. } = self;
+        // SAFETY: a condition is withdrawn, under the lock, before it is dropped.
+        let is_over =
+            |watch: &mut Watch| failure.is_some() || unsafe { watch.condition.as_ref()() };
+        let mut any = false;
+        for watch in watches.list.extract_if(.., is_over) {
+            match watch.waker {
+                Some(waker) => requests.errands.push_back(Errand::Wake(waker)),
+                None => requests.completions += 1,
+            }
+            any = true;
+        }
+        any
+    }
+}
+
+/// Makes every [`Runtime::block_on`] poll again.
+struct StackWaker(Weak<Runtime>);
+
+impl Wake for StackWaker {
+    fn wake(self: Arc<Self>) {
+        if let Some(runtime) = self.0.upgrade() {
+            runtime.driver.with(|core| core.handler.requests.completions += 1);
+        }
+    }
+}
+
+impl Runtime {
+    /// Takes the outcome of a request, once there is one.
+    pub(crate) fn finished(&self, id: RequestId) -> impl Future<Output = Completion> {
+        poll_fn(move |context| self.poll_request(id, context.waker()))
+    }
+
+    /// Takes the outcome of a request, or has `waker` woken when it may have one. It makes no
+    /// progress.
+    #[inline]
+    pub(crate) fn poll_request(&self, id: RequestId, waker: &Waker) -> Poll<Completion> {
+        let completion = self.driver.with(|core| {
+            let completion = core.handler.requests.poll(id, Harvest::Take);
+            if completion.is_none() && !self.is_stack_waker(waker) {
+                core.handler.requests.observe(id, waker);
+            }
+            completion
+        });
+        completion.map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Waits until `condition` holds, or fails once a rank is lost.
+    ///
+    /// It is called under the lock, in every spin of every wait and once more when the backends are
+    /// ready for sleep, so it must be cheap and not call MPI. Whoever makes it hold must then wake
+    /// this rank. If it borrows, the future must be dropped and not leaked.
+    #[allow(dead_code)]
+    pub(crate) async fn until(&self, condition: impl Fn() -> bool + Send + Sync) -> Result<()> {
+        let mut watching = Watching { runtime: self, condition: &condition, ticket: None };
+        poll_fn(|context| watching.poll(context.waker())).await
+    }
+
+    /// Runs a future on this stack. It is polled outside the lock, whenever it is woken or any
+    /// request completes, which spares its own requests their wakers.
+    pub(crate) fn block_on<T>(self: &Arc<Self>, future: impl Future<Output = T>) -> T {
+        let waker =
+            self.stack_waker.get_or_init(|| Arc::new(StackWaker(Arc::downgrade(self))).into());
+        let mut future = pin!(future);
+        let (mut seen, tasks) =
+            self.driver.with(|core| (core.handler.requests.completions, core.handler.has_tasks()));
+        loop {
+            if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(waker)) {
+                if tasks {
+                    self.driver.advance();
+                }
+                return output;
+            }
+            seen = self
+                .driver
+                .wait(|core| Some(core.handler.requests.completions).filter(|&now| now != seen));
+        }
+    }
+
+    #[inline]
+    fn is_stack_waker(&self, waker: &Waker) -> bool {
+        self.stack_waker.get().is_some_and(|own| std::ptr::eq(own, waker))
+    }
+}
