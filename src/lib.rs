@@ -16,6 +16,8 @@ pub mod transport;
 mod verbs;
 
 pub use endpoint::Endpoint;
-pub use settings::{Interfaces, Ports, Setting, SettingError, Settings, TcpDriver, parse_size};
+pub use settings::{
+    Algorithms, Interfaces, Ports, Setting, SettingError, Settings, TcpDriver, parse_size,
+};
 /// The crate whose derives let a struct be sent. See [`mpi::Data`].
 pub use zerocopy;

@@ -167,26 +167,41 @@ impl Sink {
     /// Copies as many packed bytes as both sides have, without allocating. The two must not share
     /// bytes, unless both are contiguous.
     pub fn copy_from(&self, source: &Source) {
-        let (from, to) = (&source.0, &self.0);
-        let len = from.len.min(to.len) as usize;
-        // SAFETY: both makers vouched for `len` bytes, and that no other access meets this one.
+        self.copy_part(0, source, 0, self.len().min(source.len()));
+    }
+
+    /// Like [`copy_from`](Self::copy_from), for `len` packed bytes from `offset` in `source` to
+    /// `at` here. Panics if either range reaches past its end.
+    #[inline]
+    pub(crate) fn copy_part(&self, at: u64, source: &Source, offset: u64, len: u64) {
+        let (from, to, len) = (&source.0, &self.0, len as usize);
+        from.check_range(offset, len);
+        to.check_range(at, len);
+        // SAFETY: both makers vouched for these bytes, and that no other access meets this one.
         // The scratch space is read only as far as it was written.
         unsafe {
-            match (from.contiguous(), to.contiguous()) {
+            let run = |region: &Region, at: u64| Some(region.contiguous()?.add(at as usize));
+            match (run(from, offset), run(to, at)) {
                 _ if len == 0 => {}
                 (Some(from), Some(to)) => ptr::copy(from, to, len),
-                (Some(packed), None) => to.copy::<false>(0, packed, len),
-                (None, Some(packed)) => from.copy::<true>(0, packed, len),
+                (Some(packed), None) => to.copy::<false>(at, packed, len),
+                (None, Some(packed)) => from.copy::<true>(offset, packed, len),
                 (None, None) => {
                     let mut scratch = MaybeUninit::<[u8; SCRATCH]>::uninit();
-                    for offset in (0..len).step_by(SCRATCH) {
-                        let part = SCRATCH.min(len - offset);
-                        from.copy::<true>(offset as u64, scratch.as_mut_ptr().cast(), part);
-                        to.copy::<false>(offset as u64, scratch.as_mut_ptr().cast(), part);
+                    for done in (0..len).step_by(SCRATCH) {
+                        let (part, done) = (SCRATCH.min(len - done), done as u64);
+                        from.copy::<true>(offset + done, scratch.as_mut_ptr().cast(), part);
+                        to.copy::<false>(at + done, scratch.as_mut_ptr().cast(), part);
                     }
                 }
             }
         }
+    }
+
+    /// `len` bytes from `at` on, if the data is one run. Panics if they reach past its end.
+    pub(crate) fn run_at(&self, at: u64, len: u64) -> Option<Self> {
+        self.0.check_range(at, len as usize);
+        Some(Self(Region::run(self.0.contiguous()?.wrapping_add(at as usize), len)))
     }
 }
 
@@ -213,14 +228,19 @@ impl Region {
         self.datatype.is_none().then_some(self.address)
     }
 
+    #[inline(always)]
+    fn check_range(&self, offset: u64, len: usize) {
+        if offset > self.len || len as u64 > self.len - offset {
+            out_of_range(offset, len, self.len);
+        }
+    }
+
     /// # Safety
     /// `packed` must be valid for `len` bytes, apart from the region, and writable if `PACK`.
     /// Otherwise the region must be writable.
     #[inline(always)]
     unsafe fn copy<const PACK: bool>(&self, offset: u64, packed: *mut u8, len: usize) {
-        if offset > self.len || len as u64 > self.len - offset {
-            out_of_range(offset, len, self.len);
-        }
+        self.check_range(offset, len);
         let run = self.address.wrapping_add(offset as usize);
         // SAFETY: the range lies within the region, whose maker vouched for it.
         unsafe {

@@ -16,6 +16,9 @@ impl Rank {
     pub const ANY: Self = Self(i64::MIN);
     /// Sends to and receives from nobody, at once: `MPI_PROC_NULL`.
     pub const NULL: Self = Self(i64::MIN + 1);
+    /// What the root of a collective on an intercommunicator gives as the root: `MPI_ROOT`. The
+    /// rest of its group give [`NULL`](Self::NULL).
+    pub const ROOT: Self = Self(i64::MIN + 2);
 }
 
 impl Tag {
@@ -80,7 +83,7 @@ macro_rules! checked_number {
     };
 }
 
-checked_number!(Rank: ANY, NULL);
+checked_number!(Rank: ANY, NULL, ROOT);
 checked_number!(Tag: ANY);
 
 /// What was received, or found by a probe.

@@ -1,10 +1,12 @@
 //! Every `WEFT_*` setting, declared once with its default and its help.
 
+pub(crate) mod collectives;
 mod network;
 mod value;
 
 use std::time::Duration;
 
+pub use collectives::Algorithms;
 pub use network::{Interfaces, Ports, TcpDriver};
 use value::Value;
 pub use value::parse_size;
@@ -56,6 +58,11 @@ settings! {
     shm_eager: u64 = "WEFT_SHM_EAGER", "16K";
     /// Copy large messages straight between processes, where the kernel allows it.
     shm_single_copy: bool = "WEFT_SHM_SINGLE_COPY", "on";
+    /// Forces the algorithms of collectives, such as chain or allreduce:halving,bcast:binary. It
+    /// must be the same on every rank. Empty: chosen by size.
+    coll_algorithm: Algorithms = "WEFT_COLL_ALGORITHM", "";
+    /// The size of the pieces in which collectives move large data, the same on every rank.
+    coll_segment: u64 = "WEFT_COLL_SEGMENT", "256K";
     /// Network interfaces to listen on, by name or subnet, comma-separated with the best first.
     /// Empty: all of them in a job on several hosts.
     iface: Interfaces = "WEFT_IFACE", "";

@@ -13,6 +13,7 @@ from_c!(|raw: c_int, _| -> Rank {
     Ok(match raw {
         abi::MPI_ANY_SOURCE => Rank::ANY,
         abi::MPI_PROC_NULL => Rank::NULL,
+        abi::MPI_ROOT => Rank::ROOT,
         _ => raw.into(),
     })
 });

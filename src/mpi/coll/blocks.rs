@@ -3,22 +3,24 @@
 use std::ops::Range;
 
 use super::call::Call;
+use super::kept::Keeper;
 use super::scratch::Scratch;
 use crate::datatype::{Datatype, Primitive, Sink, Source};
 use crate::mpi::{Error, ErrorClass, Result};
 
-/// A buffer with a block for each rank of a communicator.
+/// A buffer with a block for each rank of a communicator, or of an intercommunicator's other
+/// group, or for each neighbour.
 #[derive(Clone, Copy, Debug)]
 pub struct Blocks<'a> {
     base: *mut u8,
-    datatype: &'a Datatype,
     shape: Shape<'a>,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Shape<'a> {
-    Uniform(u64),
-    Varying { counts: &'a [u64], displacements: &'a [i64] },
+    Uniform(u64, &'a Datatype),
+    Varying(&'a [u64], &'a [i64], &'a Datatype),
+    Mixed(&'a [u64], &'a [i64], &'a [Datatype]),
 }
 
 // SAFETY: it is only an address, and its maker has promised that no access races.
@@ -26,18 +28,21 @@ unsafe impl Send for Blocks<'_> {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Blocks<'_> {}
 
+/// Where a block is: its offset in bytes, its count and its type.
+type Place<'a> = (i128, u64, &'a Datatype);
+
 impl<'a> Blocks<'a> {
     /// Blocks of `count` items, one after another.
     ///
     /// # Safety
-    /// There must be a block for every rank of the communicator that it is used with. Each must meet
-    /// the terms of [`Source::typed`] if it is sent, and of [`Sink::typed`] if it is received into.
+    /// There must be as many blocks as the collective needs. Each must meet the terms of
+    /// [`Source::typed`] if it is sent, and of [`Sink::typed`] if it is received into.
     #[inline]
     pub unsafe fn uniform(base: *const u8, count: u64, datatype: &'a Datatype) -> Self {
-        Self { base: base.cast_mut(), datatype, shape: Shape::Uniform(count) }
+        Self { base: base.cast_mut(), shape: Shape::Uniform(count, datatype) }
     }
 
-    /// Rank `r` has `counts[r]` items, which begin `displacements[r]` extents after `base`.
+    /// Block `r` has `counts[r]` items, which begin `displacements[r]` extents after `base`.
     ///
     /// # Safety
     /// As for [`Blocks::uniform`].
@@ -48,80 +53,122 @@ impl<'a> Blocks<'a> {
         displacements: &'a [i64],
         datatype: &'a Datatype,
     ) -> Self {
-        Self { base: base.cast_mut(), datatype, shape: Shape::Varying { counts, displacements } }
+        Self { base: base.cast_mut(), shape: Shape::Varying(counts, displacements, datatype) }
     }
 
-    pub(super) fn empty() -> Self {
-        Self {
-            base: std::ptr::null_mut(),
-            datatype: Primitive::Byte.datatype(),
-            shape: Shape::Uniform(0),
-        }
+    /// Block `r` has `counts[r]` items of `datatypes[r]`, which begin `offsets[r]` bytes after
+    /// `base`.
+    ///
+    /// # Safety
+    /// As for [`Blocks::uniform`].
+    pub unsafe fn mixed(
+        base: *const u8,
+        counts: &'a [u64],
+        offsets: &'a [i64],
+        datatypes: &'a [Datatype],
+    ) -> Self {
+        Self { base: base.cast_mut(), shape: Shape::Mixed(counts, offsets, datatypes) }
+    }
+
+    pub(crate) fn empty() -> Self {
+        Self { base: std::ptr::null_mut(), shape: Shape::Uniform(0, Primitive::Byte.datatype()) }
     }
 
     /// Scratch space in equal blocks, for a communicator of `size` ranks.
-    pub(super) fn dividing(scratch: &'a Scratch, size: u32) -> Self {
-        let shape = Shape::Uniform(scratch.whole().len() / u64::from(size));
-        Self { base: scratch.start(), shape, ..Self::empty() }
+    pub(crate) fn dividing(scratch: &'a Scratch, size: u32) -> Self {
+        let count = scratch.whole().len() / u64::from(size);
+        Self { base: scratch.start(), shape: Shape::Uniform(count, Primitive::Byte.datatype()) }
+    }
+
+    pub(super) fn kept<'k>(self, keeper: &mut Keeper<'k>) -> Blocks<'k> {
+        let shape = match self.shape {
+            Shape::Uniform(count, datatype) => Shape::Uniform(count, keeper.one(datatype)),
+            Shape::Varying(counts, displacements, datatype) => Shape::Varying(
+                keeper.list(counts),
+                keeper.list(displacements),
+                keeper.one(datatype),
+            ),
+            Shape::Mixed(counts, offsets, datatypes) => {
+                Shape::Mixed(keeper.list(counts), keeper.list(offsets), keeper.list(datatypes))
+            }
+        };
+        Blocks { base: self.base, shape }
     }
 
     /// These blocks if they suit the call. Otherwise the call has a fault, and goes on with none.
     #[inline]
     pub(super) fn checked(self, call: &mut Call<'_>) -> Self {
-        let Err(error) = self.check(call.size()) else { return self };
+        self.checked_for(call.peers(), call)
+    }
+
+    /// Like [`checked`](Self::checked), where `needed` blocks are.
+    #[inline]
+    pub(super) fn checked_for(self, needed: u32, call: &mut Call<'_>) -> Self {
+        let Err(error) = self.check(needed) else { return self };
         call.fault(error.class(), error);
         Self::empty()
     }
 
     #[inline]
-    fn check(&self, size: u32) -> Result<()> {
-        let total = match self.shape {
-            Shape::Uniform(count) => count.saturating_mul(size.into()),
-            Shape::Varying { counts, displacements } => {
-                if counts.len() != size as usize || displacements.len() != size as usize {
-                    let (counts, displacements) = (counts.len(), displacements.len());
-                    let message = format_args!(
-                        "there are {counts} counts and {displacements} displacements, \
-                         but each of the {size} ranks needs one of both"
-                    );
-                    return Err(Error::new(ErrorClass::Arg, message));
-                }
-                (0..size).try_for_each(|rank| self.sink(rank).map(drop))?;
-                counts.iter().fold(0, |total: u64, &count| total.saturating_add(count))
+    fn check(&self, needed: u32) -> Result<()> {
+        let lengths = match self.shape {
+            Shape::Uniform(count, datatype) => {
+                let total = count.saturating_mul(needed.into());
+                datatype.packed_size(total)?;
+                return self.items((0, total, datatype)).map(drop);
+            }
+            Shape::Varying(counts, displacements, _) => {
+                [counts.len(), displacements.len(), counts.len()]
+            }
+            Shape::Mixed(counts, offsets, datatypes) => {
+                [counts.len(), offsets.len(), datatypes.len()]
             }
         };
-        self.datatype.packed_size(total)?;
+        if lengths != [needed as usize; 3] {
+            let [counts, displacements, _] = lengths;
+            let message = format_args!(
+                "there are {counts} counts and {displacements} displacements, \
+                 but each of the {needed} ranks needs one of both"
+            );
+            return Err(Error::new(ErrorClass::Arg, message));
+        }
+        let mut total = 0_u64;
+        for rank in 0..needed {
+            total = total.saturating_add(self.sink(rank)?.len());
+        }
+        Primitive::Byte.datatype().packed_size(total)?;
         Ok(())
     }
 
-    /// The displacement of a rank's block, and its count.
     #[inline]
-    fn place(&self, rank: u32) -> (i128, u64) {
-        match self.shape {
-            Shape::Uniform(count) => (i128::from(rank) * i128::from(count), count),
-            Shape::Varying { counts, displacements } => {
-                (displacements[rank as usize].into(), counts[rank as usize])
+    fn place(&self, rank: u32) -> Place<'a> {
+        let index = rank as usize;
+        let (displacement, count, datatype) = match self.shape {
+            Shape::Uniform(count, datatype) => {
+                (i128::from(rank) * i128::from(count), count, datatype)
             }
-        }
+            Shape::Varying(counts, displacements, datatype) => {
+                (displacements[index].into(), counts[index], datatype)
+            }
+            Shape::Mixed(counts, offsets, datatypes) => {
+                return (offsets[index].into(), counts[index], &datatypes[index]);
+            }
+        };
+        (displacement.saturating_mul(datatype.extent().into()), count, datatype)
     }
 
     #[inline]
-    fn items(&self, (displacement, count): (i128, u64)) -> Result<Sink> {
-        if count == 0 || self.datatype.size() == 0 {
+    fn items(&self, (offset, count, datatype): Place<'_>) -> Result<Sink> {
+        if count == 0 || datatype.size() == 0 {
             return Ok(Sink::empty());
         }
-        let offset = i64::try_from(displacement).ok();
-        let offset =
-            offset.and_then(|at| at.checked_mul(self.datatype.extent())).ok_or_else(|| {
-                let message =
-                    format_args!("a displacement of {displacement} items is past 2^63 bytes");
-                Error::new(ErrorClass::Count, message)
-            })?;
+        let offset = isize::try_from(offset).map_err(|_| {
+            let message = format_args!("a displacement of {offset} bytes is past 2^63");
+            Error::new(ErrorClass::Count, message)
+        })?;
         // SAFETY: these are whole blocks, for which the maker vouched. The blocks of a send buffer
         // are only read.
-        Ok(unsafe {
-            Sink::typed(self.base.wrapping_offset(offset as isize), count, self.datatype)
-        }?)
+        Ok(unsafe { Sink::typed(self.base.wrapping_offset(offset), count, datatype) }?)
     }
 
     #[inline]
@@ -134,27 +181,53 @@ impl<'a> Blocks<'a> {
         Ok(self.sink(rank)?.as_source())
     }
 
-    /// The blocks of some consecutive ranks, as one message.
+    /// The packed size of one of the blocks that were checked.
     #[inline]
-    pub(super) fn bundle(&self, ranks: Range<u32>) -> Result<Bundle<'_>> {
-        let (first, mut total) = self.place(ranks.start);
-        let mut adjacent = true;
+    pub(super) fn len(&self, rank: u32) -> u64 {
+        let (_, count, datatype) = self.place(rank);
+        count * datatype.size()
+    }
+
+    /// The packed size of all `size` blocks.
+    #[inline]
+    pub(super) fn total(&self, size: u32) -> u64 {
         match self.shape {
-            Shape::Uniform(count) => total = count.saturating_mul(ranks.len() as u64),
-            Shape::Varying { .. } => {
-                for (displacement, count) in ranks.clone().skip(1).map(|rank| self.place(rank)) {
-                    adjacent &= count == 0 || displacement == first + i128::from(total);
-                    total += count;
+            Shape::Uniform(..) => self.len(0) * u64::from(size),
+            _ => (0..size).map(|rank| self.len(rank)).sum(),
+        }
+    }
+
+    /// The blocks of some consecutive ranks as one message. Past `size`, they wrap around.
+    #[inline]
+    pub(super) fn bundle(&self, ranks: Range<u32>, size: u32) -> Result<Bundle<'_>> {
+        let (sink, staging) = match self.joined(ranks.clone(), size) {
+            Some(place) => (self.items(place)?, None),
+            None => {
+                let staging = Scratch::new(ranks.clone().map(|rank| self.len(rank % size)).sum())?;
+                (staging.whole(), Some(staging))
+            }
+        };
+        Ok(Bundle { blocks: self, ranks, size, sink, staging })
+    }
+
+    /// Some blocks as one, if they adjoin.
+    #[inline]
+    fn joined(&self, mut ranks: Range<u32>, size: u32) -> Option<Place<'a>> {
+        let (offset, mut total, datatype) = self.place(ranks.next()?);
+        match self.shape {
+            _ if ranks.is_empty() => {}
+            _ if ranks.end > size => return None,
+            Shape::Uniform(count, _) => total += count * ranks.len() as u64,
+            Shape::Varying(..) => {
+                for (at, count, _) in ranks.map(|rank| self.place(rank)) {
+                    let end = i128::from(total).checked_mul(datatype.extent().into())?;
+                    (count == 0 || Some(at) == offset.checked_add(end)).then_some(())?;
+                    total = total.checked_add(count)?;
                 }
             }
+            Shape::Mixed(..) => return None,
         }
-        let (sink, staging) = if adjacent {
-            (self.items((first, total))?, None)
-        } else {
-            let staging = Scratch::new(self.datatype.packed_size(total)?)?;
-            (staging.whole(), Some(staging))
-        };
-        Ok(Bundle { blocks: self, ranks, sink, staging })
+        Some((offset, total, datatype))
     }
 }
 
@@ -162,6 +235,7 @@ impl<'a> Blocks<'a> {
 pub(super) struct Bundle<'a> {
     blocks: &'a Blocks<'a>,
     ranks: Range<u32>,
+    size: u32,
     sink: Sink,
     staging: Option<Scratch>,
 }
@@ -189,7 +263,7 @@ impl Bundle<'_> {
         let Some(staging) = &self.staging else { return Ok(()) };
         let mut at = 0;
         for rank in self.ranks.clone() {
-            let block = self.blocks.sink(rank)?;
+            let block = self.blocks.sink(rank % self.size)?;
             copy(&block, &staging.part(at..at + block.len()));
             at += block.len();
         }

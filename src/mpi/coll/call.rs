@@ -1,32 +1,80 @@
-//! One rank's part in one collective, and the messages that it is made of.
+//! One rank's part in one collective.
 
 use std::fmt::Display;
+use std::ops::{Deref, DerefMut};
 
-use smallvec::SmallVec;
-
+use super::round::Round;
 use crate::datatype::{Sink, Source};
-use crate::mpi::engine::context::Channel;
-use crate::mpi::engine::point_to_point::{Receive, Send};
-use crate::mpi::engine::request::RequestId;
-use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result};
+use crate::mpi::{Communicator, Error, ErrorClass, Result};
 
-/// A collective that has been started.
+/// How a collective was called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// It is over when the call returns.
+    Blocking,
+    /// It goes on in a request.
+    Nonblocking,
+    /// It has a request that can be started again and again, in any order with others.
+    Persistent,
+}
+
+/// A collective's place among those of its communicator, which is the same on every rank.
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    form: Form,
+    tag: u32,
+    /// For the messages within one group of an intercommunicator.
+    local_tag: u32,
+}
+
+impl Ticket {
+    /// A persistent collective keeps its tag, so the others must pass it by when theirs wrap.
+    const PERSISTENT: u32 = 1 << 30;
+
+    /// Takes the communicator's next sequence number. A call with bad arguments takes one too, so
+    /// that the ranks stay in step.
+    #[inline]
+    pub fn take(comm: &Communicator, form: Form) -> Self {
+        let mark = if form == Form::Persistent { Self::PERSISTENT } else { 0 };
+        let next = |comm: &Communicator| (comm.next_collective() % Self::PERSISTENT) | mark;
+        let tag = next(comm);
+        Self { form, tag, local_tag: if comm.is_inter() { next(comm.local()) } else { tag } }
+    }
+}
+
+/// A collective that has been started, as seen by the ranks that run an algorithm: all of the
+/// communicator's, or a [`Team`].
 ///
 /// A rank that finds sizes that do not match has a *fault*. It still goes through the algorithm, so
 /// that nobody waits for ever, but sends empty messages, so that whoever depends on it fails too.
 pub struct Call<'a> {
     comm: &'a Communicator,
     name: &'static str,
-    tag: u32,
+    ticket: Ticket,
+    rank: u32,
+    size: u32,
+    /// The communicator's rank for each of a team's.
+    members: Option<&'a [u32]>,
     fault: Option<Error>,
 }
 
+/// A part of a call that only some ranks take part in. It shares the call's fault.
+pub struct Team<'a> {
+    call: Call<'a>,
+    whole: &'a mut Option<Error>,
+}
+
 impl<'a> Call<'a> {
-    /// Takes the communicator's next sequence number. A call with bad arguments takes one too, so
-    /// that the ranks stay in step.
+    /// Starts a blocking collective.
     #[inline]
     pub fn start(comm: &'a Communicator, name: &'static str) -> Self {
-        Self { comm, name, tag: comm.next_collective(), fault: None }
+        Self::new(comm, name, Ticket::take(comm, Form::Blocking))
+    }
+
+    #[inline]
+    pub fn new(comm: &'a Communicator, name: &'static str, ticket: Ticket) -> Self {
+        let (rank, size) = (comm.rank(), comm.size());
+        Self { comm, name, ticket, rank, size, members: None, fault: None }
     }
 
     /// The outcome, given that of the algorithm.
@@ -35,14 +83,57 @@ impl<'a> Call<'a> {
         self.fault.map_or(ended, Err)
     }
 
+    /// The call among these ranks of the communicator, of which this one is `members[rank]`.
+    #[allow(dead_code)]
+    pub fn among<'t>(&'t mut self, members: &'t [u32], rank: u32) -> Team<'t> {
+        debug_assert_eq!(members[rank as usize], self.comm.rank());
+        let (size, members, fault) = (members.len() as u32, Some(members), self.fault.take());
+        Team { call: Call { rank, size, members, fault, ..*self }, whole: &mut self.fault }
+    }
+
+    /// The call within this rank's own group of an intercommunicator.
+    pub fn local(&mut self) -> Team<'_> {
+        let ticket = Ticket { tag: self.ticket.local_tag, ..self.ticket };
+        let (comm, fault) = (self.comm.local(), self.fault.take());
+        Team { call: Call { comm, ticket, fault, ..*self }, whole: &mut self.fault }
+    }
+
+    #[inline]
+    pub fn comm(&self) -> &'a Communicator {
+        self.comm
+    }
+
+    #[inline]
+    #[allow(dead_code)]
+    pub fn form(&self) -> Form {
+        self.ticket.form
+    }
+
+    #[inline]
+    pub fn tag(&self) -> u32 {
+        self.ticket.tag
+    }
+
     #[inline]
     pub fn rank(&self) -> u32 {
-        self.comm.rank()
+        self.rank
     }
 
     #[inline]
     pub fn size(&self) -> u32 {
-        self.comm.size()
+        self.size
+    }
+
+    /// How many ranks a message can name: on an intercommunicator, those of the other group.
+    #[inline]
+    pub fn peers(&self) -> u32 {
+        if self.comm.is_inter() { self.comm.remote_size() } else { self.size }
+    }
+
+    /// The communicator's number for a rank of this call.
+    #[inline]
+    pub fn member(&self, rank: u32) -> u32 {
+        self.members.map_or(rank, |members| members[rank as usize])
     }
 
     /// Whether all that was received so far can be trusted.
@@ -53,7 +144,7 @@ impl<'a> Call<'a> {
 
     #[cold]
     pub fn fault(&mut self, class: ErrorClass, why: impl Display) {
-        let (name, rank) = (self.name, self.rank());
+        let (name, rank) = (self.name, self.comm.rank());
         let error = || Error::new(class, format_args!("the {name} failed on rank {rank}: {why}"));
         self.fault.get_or_insert_with(error);
     }
@@ -67,17 +158,7 @@ impl<'a> Call<'a> {
 
     #[cold]
     pub fn misplaced_in_place(&mut self) {
-        self.fault(ErrorClass::Buffer, "only the root may use MPI_IN_PLACE");
-    }
-
-    #[inline]
-    pub fn root(&self, root: Rank) -> Result<u32> {
-        root.get().filter(|&root| root < self.size()).ok_or_else(|| {
-            let last = self.size() - 1;
-            let message =
-                format_args!("the root is {root}, but the communicator has ranks 0 to {last}");
-            Error::new(ErrorClass::Root, message)
-        })
+        self.fault(ErrorClass::Buffer, "MPI_IN_PLACE is not allowed for this rank's buffer");
     }
 
     /// Moves this rank's data to itself.
@@ -86,20 +167,20 @@ impl<'a> Call<'a> {
         if source.len() == sink.len() {
             sink.copy_from(source);
         } else {
-            self.mismatch(self.rank(), Some(source.len()), sink.len());
+            self.mismatch(self.comm.rank(), Some(source.len()), sink.len());
         }
     }
 
-    /// `sent` is `None` if it is only known to be too much.
+    /// `from` is a rank of the communicator. `sent` is `None` if it is only known to be too much.
     #[cold]
-    fn mismatch(&mut self, from: u32, sent: Option<u64>, expected: u64) {
+    pub fn mismatch(&mut self, from: u32, sent: Option<u64>, expected: u64) {
         let class = match sent {
             Some(sent) if sent < expected => ErrorClass::Count,
             _ => ErrorClass::Truncate,
         };
         let what = match sent {
             None => format!("sent more than the {expected} bytes expected"),
-            Some(0) if from != self.rank() => {
+            Some(0) if from != self.comm.rank() => {
                 format!("failed, or sent nothing where {expected} bytes were expected")
             }
             Some(sent) => format!("sent {sent} bytes where {expected} were expected"),
@@ -110,7 +191,7 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub fn round(&mut self) -> Round<'_, 'a> {
-        Round { call: self, pending: SmallVec::new() }
+        Round::new(self)
     }
 
     pub async fn send(&mut self, to: u32, source: &Source) -> Result<()> {
@@ -139,88 +220,22 @@ impl<'a> Call<'a> {
     }
 }
 
-/// Messages that are under way together. Once it is dropped none uses its buffer, so it must be
-/// declared after the memory that they use.
-pub struct Round<'r, 'a> {
-    call: &'r mut Call<'a>,
-    pending: SmallVec<[Pending; 4]>,
-}
+impl<'a> Deref for Team<'a> {
+    type Target = Call<'a>;
 
-#[derive(Clone, Copy)]
-struct Pending {
-    request: RequestId,
-    peer: u32,
-    /// The length that a receive must have, and 0 for a send.
-    expected: u64,
-}
-
-impl Round<'_, '_> {
-    pub fn send(&mut self, to: u32, source: &Source) -> Result<()> {
-        let Call { comm, tag, .. } = *self.call;
-        let source = if self.call.is_sound() { source } else { &Source::empty() };
-        let request =
-            Send::new(comm, Channel::Collective, to.into(), tag.into())?.start_standard(source)?;
-        if request != RequestId::SENT {
-            self.pending.push(Pending { request, peer: to, expected: 0 });
-        }
-        Ok(())
-    }
-
-    pub fn receive(&mut self, from: u32, sink: Sink) -> Result<()> {
-        let (Call { comm, tag, .. }, expected) = (&*self.call, sink.len());
-        let request =
-            Receive::new(comm, Channel::Collective, from.into(), (*tag).into())?.start(sink)?;
-        self.pending.push(Pending { request, peer: from, expected });
-        Ok(())
-    }
-
-    #[inline]
-    pub fn copy(&mut self, source: &Source, sink: &Sink) {
-        self.call.copy(source, sink);
-    }
-
-    #[inline]
-    pub fn is_sound(&self) -> bool {
-        self.call.is_sound()
-    }
-
-    #[inline]
-    pub fn call(&self) -> &Call<'_> {
-        self.call
-    }
-
-    /// Waits for all that was started. Fails only if a rank cannot be reached.
-    pub async fn complete(&mut self) -> Result<()> {
-        while let Some(&Pending { request, peer, expected }) = self.pending.last() {
-            let completion = self.call.comm.runtime().finished(request).await;
-            self.pending.pop();
-            match completion.into_result() {
-                Ok(status) if status.bytes >= expected => {}
-                Ok(status) => self.call.mismatch(peer, Some(status.bytes), expected),
-                Err(error) if error.class() == ErrorClass::Truncate => {
-                    self.call.mismatch(peer, None, expected);
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn withdraw(&mut self) {
-        let runtime = self.call.comm.runtime();
-        self.pending.retain(|pending| runtime.cancel(pending.request).is_ok());
-        for pending in self.pending.drain(..) {
-            runtime.wait(pending.request);
-        }
+    fn deref(&self) -> &Call<'a> {
+        &self.call
     }
 }
 
-impl Drop for Round<'_, '_> {
-    #[inline]
+impl DerefMut for Team<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.call
+    }
+}
+
+impl Drop for Team<'_> {
     fn drop(&mut self) {
-        if !self.pending.is_empty() {
-            self.withdraw();
-        }
+        *self.whole = self.call.fault.take();
     }
 }

@@ -5,7 +5,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 use super::blocks::Blocks;
 use super::call::Call;
 use super::scratch::Scratch;
-use super::{everyone, run};
+use super::{dispatch, run};
 use crate::mpi::communicator::ContextIds;
 use crate::mpi::engine::context::Context;
 use crate::mpi::{Communicator, Group, Result};
@@ -63,7 +63,7 @@ async fn share<T: FromBytes + Immutable + IntoBytes>(
     let (len, size) = (size_of::<T>() as u64, call.size());
     let scratch = Scratch::new(len * u64::from(size))?;
     scratch.whole().write(len * u64::from(call.rank()), own.as_bytes());
-    everyone::allgather(call, None, Blocks::dividing(&scratch, size)).await?;
+    dispatch::allgather(call, None, Blocks::dividing(&scratch, size)).await?;
     if call.is_sound() {
         all.resize_with(size as usize, FromZeros::new_zeroed);
         scratch.whole().as_source().read(0, all.as_mut_bytes());

@@ -1,28 +1,42 @@
-//! Collective operations.
+//! Collective operations. `docs/collectives.md` describes the algorithms.
 //!
-//! Each algorithm is written once, as an `async fn` on a [`Call`]; the functions here run one to
-//! its end on the caller's stack. A send buffer of `None` is `MPI_IN_PLACE`.
+//! A [`Collective`] holds the arguments, and runs on the caller's stack or in a request. Either way
+//! it is one `async fn` on a [`Call`]: [`dispatch`] checks it, and [`messages`] picks an algorithm
+//! by the [`table`].
 
 #[allow(unsafe_code)]
 mod blocks;
 mod call;
+mod collective;
 mod construct;
+pub(super) mod dispatch;
 mod everyone;
+mod guard;
+mod inter;
+#[allow(unsafe_code)]
+mod kept;
+pub(super) mod messages;
+mod neighbors;
 #[allow(unsafe_code)]
 mod operands;
 mod reductions;
 mod rooted;
+mod round;
 #[allow(unsafe_code)]
 mod scratch;
+mod shares;
+mod table;
 mod tree;
 
 use super::op::Op;
 use super::{Communicator, Rank, Result};
 use crate::datatype::{Sink, Source};
 pub use blocks::Blocks;
-use call::Call;
+pub(super) use call::Call;
+pub use collective::Collective;
+pub use kept::Kept;
 pub use operands::Operands;
-use operands::Reduction;
+use operands::Reducer;
 
 /// Runs an algorithm, which is given the call and then these arguments.
 macro_rules! run {
@@ -35,98 +49,38 @@ macro_rules! run {
 use run;
 
 impl Communicator {
-    /// Returns once every rank has called it.
+    /// Returns once every rank has called it: on an intercommunicator, those of both groups.
     pub fn barrier(&self) -> Result<()> {
-        self.report(run!(self, "barrier", everyone::barrier))
+        self.report(Collective::Barrier.run(self))
     }
 }
 
-/// `MPI_Bcast`. The root's buffer is only read.
-pub fn bcast(comm: &Communicator, buffer: Sink, root: Rank) -> Result<()> {
-    run!(comm, "broadcast", rooted::bcast, buffer, root)
+/// Declares a function that runs each of these collectives.
+macro_rules! blocking {
+    ($($name:ident = $variant:ident($($argument:ident: $type:ty),*);)*) => {$(
+        #[doc = concat!("Runs a [`Collective::", stringify!($variant), "`].")]
+        #[inline]
+        pub fn $name(comm: &Communicator, $($argument: $type),*) -> Result<()> {
+            Collective::$variant($($argument),*).run(comm)
+        }
+    )*};
 }
 
-/// `MPI_Gather`. Only the root needs `receive`.
-pub fn gather(
-    comm: &Communicator,
-    send: Option<Source>,
-    receive: Option<Blocks<'_>>,
-    root: Rank,
-) -> Result<()> {
-    run!(comm, "gather", rooted::gather, send, receive, root)
-}
-
-/// `MPI_Gatherv`. Only the root needs `receive`.
-pub fn gatherv(
-    comm: &Communicator,
-    send: Option<Source>,
-    receive: Option<Blocks<'_>>,
-    root: Rank,
-) -> Result<()> {
-    run!(comm, "gather", rooted::gatherv, send, receive, root)
-}
-
-/// `MPI_Scatter`. Only the root needs `send`, and its `receive` may be `None`, for in place.
-pub fn scatter(
-    comm: &Communicator,
-    send: Option<Blocks<'_>>,
-    receive: Option<Sink>,
-    root: Rank,
-) -> Result<()> {
-    run!(comm, "scatter", rooted::scatter, send, receive, root)
-}
-
-/// `MPI_Scatterv`. Only the root needs `send`, and its `receive` may be `None`, for in place.
-pub fn scatterv(
-    comm: &Communicator,
-    send: Option<Blocks<'_>>,
-    receive: Option<Sink>,
-    root: Rank,
-) -> Result<()> {
-    run!(comm, "scatter", rooted::scatterv, send, receive, root)
-}
-
-/// `MPI_Allgather` and `MPI_Allgatherv`.
-pub fn allgather(comm: &Communicator, send: Option<Source>, receive: Blocks<'_>) -> Result<()> {
-    run!(comm, "allgather", everyone::allgather, send, receive)
-}
-
-/// `MPI_Alltoall` and `MPI_Alltoallv`.
-pub fn alltoall(comm: &Communicator, send: Option<Blocks<'_>>, receive: Blocks<'_>) -> Result<()> {
-    run!(comm, "all-to-all", everyone::alltoall, send, receive)
-}
-
-/// `MPI_Reduce`. Only the root's receive buffer is used.
-pub fn reduce(comm: &Communicator, operands: Operands<'_>, op: Op<'_>, root: Rank) -> Result<()> {
-    run!(comm, "reduce", reductions::reduce, operands, op, root)
-}
-
-/// `MPI_Allreduce`. Every rank gets the same bits.
-pub fn allreduce(comm: &Communicator, operands: Operands<'_>, op: Op<'_>) -> Result<()> {
-    run!(comm, "allreduce", reductions::allreduce, operands, op)
-}
-
-/// `MPI_Scan`.
-pub fn scan(comm: &Communicator, operands: Operands<'_>, op: Op<'_>) -> Result<()> {
-    run!(comm, "scan", reductions::scan, operands, op)
-}
-
-/// `MPI_Exscan`. Rank 0's receive buffer is not written.
-pub fn exscan(comm: &Communicator, operands: Operands<'_>, op: Op<'_>) -> Result<()> {
-    run!(comm, "exclusive scan", reductions::exscan, operands, op)
+blocking! {
+    bcast = Bcast(buffer: Sink, root: Rank);
+    gather = Gather(send: Option<Source>, receive: Option<Blocks<'_>>, root: Rank);
+    gatherv = Gatherv(send: Option<Source>, receive: Option<Blocks<'_>>, root: Rank);
+    scatter = Scatter(send: Option<Blocks<'_>>, receive: Option<Sink>, root: Rank);
+    scatterv = Scatterv(send: Option<Blocks<'_>>, receive: Option<Sink>, root: Rank);
+    allgather = Allgather(send: Option<Source>, receive: Blocks<'_>);
+    alltoall = Alltoallv(send: Option<Blocks<'_>>, receive: Blocks<'_>);
+    reduce = Reduce(operands: Operands<'_>, op: Op<'_>, root: Rank);
+    allreduce = Allreduce(operands: Operands<'_>, op: Op<'_>);
+    scan = Scan(operands: Operands<'_>, op: Op<'_>);
+    exscan = Exscan(operands: Operands<'_>, op: Op<'_>);
 }
 
 /// `MPI_Reduce_local`: sets the receive buffer to `send ∘ receive`.
 pub fn reduce_local(operands: Operands<'_>, op: Op<'_>) -> Result<()> {
-    Reduction::local(operands, op)
+    Reducer::local(operands, op)
 }
-
-/// An algorithm may be kept in a request, which any thread can poll.
-const _: fn(&mut Call<'_>, Operands<'_>, Op<'_>, Blocks<'_>) = |call, operands, op, blocks| {
-    fn sendable(_: impl Send) {}
-    sendable(reductions::allreduce(call, operands, op));
-    sendable(reductions::reduce(call, operands, op, Rank::NULL));
-    sendable(rooted::gather(call, None, None, Rank::NULL));
-    sendable(everyone::allgather(call, None, blocks));
-    sendable(everyone::alltoall(call, None, blocks));
-};

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::scratch::Scratch;
-use crate::datatype::{Datatype, Primitive, Sink, Source};
+use super::kept::Keeper;
+use super::scratch::{Scratch, segments};
+use crate::datatype::{Datatype, Sink, Source};
 use crate::mpi::op::{Kernel, Op, UserFunction};
 use crate::mpi::{Error, ErrorClass, Result};
 
@@ -17,10 +18,11 @@ pub struct Operands<'a> {
 }
 
 impl<'a> Operands<'a> {
-    /// Two buffers of `count` items. A `send` of `None` is `MPI_IN_PLACE`.
+    /// Two buffers of `count` items. A `send` of `None` is `MPI_IN_PLACE`. Unless it is that, the
+    /// receive buffer of a reduce-scatter holds only this rank's share.
     ///
     /// # Safety
-    /// `send` must meet the terms of [`Source::typed`], and `receive`, on a rank that uses it, those
+    /// On a rank that uses it, `send` must meet the terms of [`Source::typed`], and `receive` those
     /// of [`Sink::typed`]. They must not overlap.
     #[inline]
     pub unsafe fn new(
@@ -33,6 +35,15 @@ impl<'a> Operands<'a> {
         Self { send, receive: Vector(receive), count, datatype }
     }
 
+    pub(super) fn kept<'k>(self, keeper: &mut Keeper<'k>) -> Operands<'k> {
+        let Self { send, receive, count, datatype } = self;
+        Operands { send, receive, count, datatype: keeper.one(datatype) }
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.count
+    }
+
     pub(super) fn is_in_place(&self) -> bool {
         self.send.is_none()
     }
@@ -43,9 +54,9 @@ impl<'a> Operands<'a> {
     }
 
     #[inline]
-    fn items(&self, vector: Vector) -> Result<Sink> {
+    fn items(&self, vector: Vector, count: u64) -> Result<Sink> {
         // SAFETY: the maker vouched for both buffers, and the send buffer is only read.
-        Ok(unsafe { Sink::typed(vector.0, self.count, self.datatype) }?)
+        Ok(unsafe { Sink::typed(vector.0, count, self.datatype) }?)
     }
 }
 
@@ -60,100 +71,210 @@ unsafe impl Sync for Vector {}
 
 #[derive(Clone, Copy)]
 enum Arithmetic<'a> {
-    /// On packed values of this size.
-    Packed(Kernel, u64),
+    /// On packed values.
+    Packed(Kernel),
     /// On items that are laid out as the datatype says.
     User(&'a UserFunction<'a>),
 }
 
-/// An operation with its operands. It takes only vectors that it gave out, and parts within
-/// `0..units`.
-pub(super) struct Reduction<'a> {
+/// An operation with operands that it applies to. They are a row of *units*, which can be cut
+/// between any two: the values of a predefined operation, or the items of a user's.
+#[derive(Clone, Copy)]
+pub(super) struct Reducer<'a> {
     operands: Operands<'a>,
     arithmetic: Arithmetic<'a>,
-    /// How many values or items there are. A vector can be cut between any two.
     pub units: u64,
-    /// This rank's contribution, which is not written unless it is also the output.
-    pub input: Vector,
-    /// Where the result is built: the receive buffer if it has the right form.
-    output: Option<Vector>,
-    spare: Option<Vector>,
-    /// The output must be unpacked into the receive buffer.
+    pub units_per_item: u64,
+    /// The packed size of a unit.
+    unit: u64,
+    /// The first item of the result that this rank receives, and how many.
+    wanted: (u64, u64),
+    /// The user's buffers are not in the form that is computed on.
     staged: bool,
-    memory: [Option<Scratch>; 2],
 }
 
-const OUTPUT: usize = 0;
-const SPARE: usize = 1;
-
-impl<'a> Reduction<'a> {
-    /// With `receives` false, the receive buffer is not written.
+impl<'a> Reducer<'a> {
+    /// This rank is to receive the whole result.
     #[inline]
-    pub fn new(operands: Operands<'a>, op: Op<'a>, receives: bool) -> Result<Self> {
-        let Operands { send, receive, count, datatype } = operands;
-        let bytes = datatype.packed_size(count)?;
-        let (arithmetic, units, offset) = match op {
+    pub fn new(operands: Operands<'a>, op: Op<'a>) -> Result<Self> {
+        let Operands { count, datatype, .. } = operands;
+        datatype.packed_size(count)?;
+        let (arithmetic, unit, staged) = match op {
             Op::Predefined(operation) => {
                 let (kernel, primitive) = operation.kernel(datatype)?;
-                let size = primitive.size();
-                let units = if size == datatype.size() { count } else { bytes / size };
-                (Arithmetic::Packed(kernel, size), units, datatype.true_lower_bound())
+                (Arithmetic::Packed(kernel), primitive.size(), !datatype.is_contiguous(count))
             }
-            Op::User(function) => {
-                datatype.span(count)?;
-                (Arithmetic::User(function), count, 0)
-            }
+            Op::User(function) => (Arithmetic::User(function), datatype.size(), false),
         };
-        let staged = matches!(op, Op::Predefined(_)) && !datatype.is_contiguous(count);
-        let data = |vector: Vector| Vector(displaced(vector.0, offset));
-        let (input, output) =
-            (data(send.unwrap_or(receive)), (receives && !staged).then(|| data(receive)));
-        let memory = [None, None];
-        let mut this =
-            Self { operands, arithmetic, units, input, output, spare: None, staged, memory };
-        if staged {
-            this.input = this.output()?;
-            let send = operands.items(send.unwrap_or(receive))?;
-            this.sink(this.input, &this.all())?.copy_from(&send.as_source());
+        if !datatype.is_contiguous(count) {
+            datatype.span(count)?;
         }
-        Ok(this)
+        let units_per_item = if unit == datatype.size() { 1 } else { datatype.size() / unit };
+        let (units, wanted) = (count * units_per_item, (0, count));
+        Ok(Self { operands, arithmetic, units, units_per_item, unit, wanted, staged })
+    }
+
+    /// Only these items of the result go to the receive buffer, at its start.
+    #[inline]
+    pub fn wanting(self, items: Range<u64>) -> Self {
+        assert!(items.start <= items.end && items.end <= self.operands.count);
+        Self { wanted: (items.start, items.end - items.start), ..self }
+    }
+
+    /// Unless `receives`, the receive buffer is not written.
+    #[inline]
+    pub fn receiving(self, receives: bool) -> Self {
+        if receives { self } else { self.wanting(0..0) }
+    }
+
+    /// The same reduction, of what the receive buffer holds.
+    pub fn in_place(self) -> Self {
+        Self { operands: Operands { send: None, ..self.operands }, ..self }
+    }
+
+    /// The same reduction, whose whole result goes to new memory. That must outlive it.
+    pub fn with_own_result(self) -> Result<(Scratch, Self)> {
+        let Operands { send, receive, count, datatype } = self.operands;
+        let (scratch, result) = allocate(footprint(datatype, count)?)?;
+        let operands = Operands { send: send.or(Some(receive)), receive: result, count, datatype };
+        Ok((scratch, Self { operands, wanted: (0, count), ..self }))
+    }
+
+    /// As much of the receive buffer as gets the result.
+    pub fn result(&self) -> Result<Sink> {
+        self.operands.items(self.operands.receive, self.wanted.1)
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> u64 {
+        self.units * self.unit
+    }
+
+    pub fn item_size(&self) -> u64 {
+        self.operands.datatype.size()
+    }
+
+    /// How many units make up to `bytes`, and at least one.
+    #[inline]
+    pub fn units_in(&self, bytes: u64) -> u64 {
+        if bytes >= self.bytes() { self.units.max(1) } else { (bytes / self.unit).max(1) }
+    }
+
+    /// The work on these units.
+    #[inline]
+    pub fn window(&self, units: Range<u64>) -> Reduction<'_> {
+        assert!(units.start <= units.end && units.end <= self.units);
+        let (first, units) = (units.start, units.end - units.start);
+        let memory = [None, None, None];
+        let mut window =
+            Reduction { reducer: self, first, units, vectors: [None; 3], memory, direct: false };
+        // In place, a result that moves would overwrite operands that are still needed.
+        let wanted = self.wanted_units();
+        let stays = wanted.start == 0 || !self.operands.is_in_place();
+        if !self.staged && stays && wanted.start <= first && first + units <= wanted.end {
+            let output = self.within(self.operands.receive, first - wanted.start);
+            (window.vectors[OUTPUT], window.direct) = (Some(output), true);
+        }
+        window
+    }
+
+    /// The whole work, in windows of up to `bytes`. There is always one.
+    #[inline]
+    pub fn windows(&self, bytes: u64) -> impl Iterator<Item = Reduction<'_>> {
+        segments(self.units, self.units_in(bytes)).map(|units| self.window(units))
     }
 
     /// Sets the receive buffer to `send ∘ receive`.
     pub fn local(operands: Operands<'a>, op: Op<'a>) -> Result<()> {
         if operands.is_in_place() {
-            return Err(Error::new(
-                ErrorClass::Buffer,
-                "a local reduction cannot use MPI_IN_PLACE",
-            ));
+            let message = "a local reduction cannot use MPI_IN_PLACE";
+            return Err(Error::new(ErrorClass::Buffer, message));
         }
-        let left = Self::new(operands, op, false)?;
-        let right = Self::new(Operands { send: None, ..operands }, op, true)?;
-        right.combine(left.input, right.input, right.input, &right.all())?;
-        right.deliver(right.input)
+        let both = Self::new(operands, op)?;
+        let (left, right) = (both.receiving(false), both.in_place());
+        let (mut left, mut right) = (left.window(0..both.units), right.window(0..both.units));
+        let result = right.input()?;
+        right.combine(left.input()?, result, result, &right.all())?;
+        right.deliver(result)
     }
 
+    #[inline]
+    fn wanted_units(&self) -> Range<u64> {
+        let (first, count) = self.wanted;
+        first * self.units_per_item..(first + count) * self.units_per_item
+    }
+
+    /// The vector that begins at a unit of one of the user's buffers, which is not staged.
+    #[inline]
+    fn within(&self, buffer: Vector, unit: u64) -> Vector {
+        let offset = match self.arithmetic {
+            Arithmetic::Packed(_) => self.operands.datatype.true_lower_bound(),
+            Arithmetic::User(_) => 0,
+        };
+        Vector(self.address(Vector(displaced(buffer.0, offset)), unit))
+    }
+
+    #[inline]
+    fn address(&self, vector: Vector, unit: u64) -> *mut u8 {
+        let stride = match self.arithmetic {
+            Arithmetic::Packed(_) => self.unit as i64,
+            Arithmetic::User(_) => self.operands.datatype.extent(),
+        };
+        vector.0.wrapping_offset((unit as i64).wrapping_mul(stride) as isize)
+    }
+}
+
+/// The work on one window of a [`Reducer`]'s units, which bounds its memory. It takes only vectors
+/// that it gave out, and parts within [`all`](Self::all).
+pub(super) struct Reduction<'a> {
+    reducer: &'a Reducer<'a>,
+    first: u64,
+    units: u64,
+    vectors: [Option<Vector>; 3],
+    memory: [Option<Scratch>; 3],
+    /// The output is in the receive buffer.
+    direct: bool,
+}
+
+const OUTPUT: usize = 0;
+const SPARE: usize = 1;
+const EXTRA: usize = 2;
+
+impl Reduction<'_> {
     #[inline]
     pub fn all(&self) -> Range<u64> {
         0..self.units
     }
 
+    /// This rank's contribution, which is not written unless it is also the output. Ask only once,
+    /// and first.
     #[inline]
-    pub fn bytes(&self) -> u64 {
-        self.operands.count * self.operands.datatype.size()
+    pub fn input(&mut self) -> Result<Vector> {
+        let &Reducer { ref operands, unit, staged, .. } = self.reducer;
+        let buffer = operands.send.unwrap_or(operands.receive);
+        if !staged {
+            return Ok(self.reducer.within(buffer, self.first));
+        }
+        let (input, items) = (self.output()?, operands.items(buffer, operands.count)?.as_source());
+        self.sink(input, &self.all())?.copy_part(0, &items, self.first * unit, self.units * unit);
+        Ok(input)
     }
 
+    /// Where the result is built: in the receive buffer, if that has the right form.
     #[inline]
     pub fn output(&mut self) -> Result<Vector> {
-        let output = self.output.map_or_else(|| self.allocate(OUTPUT), Ok)?;
-        Ok(*self.output.insert(output))
+        self.vector(OUTPUT)
     }
 
     /// A vector that is neither the input nor the output.
     #[inline]
     pub fn spare(&mut self) -> Result<Vector> {
-        let spare = self.spare.map_or_else(|| self.allocate(SPARE), Ok)?;
-        Ok(*self.spare.insert(spare))
+        self.vector(SPARE)
+    }
+
+    /// A second spare, which [`landing`](Self::landing) leaves alone.
+    pub fn extra(&mut self) -> Result<Vector> {
+        self.vector(EXTRA)
     }
 
     /// Where to receive an operand that is to be combined with `own` into the output. A user's
@@ -161,52 +282,33 @@ impl<'a> Reduction<'a> {
     #[inline]
     pub fn landing(&mut self, own: Vector, is_left: bool) -> Result<Vector> {
         let output = self.output()?;
-        let overwritten = is_left && matches!(self.arithmetic, Arithmetic::User(_));
+        let overwritten = is_left && matches!(self.reducer.arithmetic, Arithmetic::User(_));
         if own == output || overwritten { self.spare() } else { Ok(output) }
     }
 
-    fn allocate(&mut self, slot: usize) -> Result<Vector> {
-        let span = match self.arithmetic {
-            Arithmetic::Packed(..) => 0..self.bytes().into(),
-            Arithmetic::User(_) => self.footprint()?,
-        };
-        let start = span.start - span.start.rem_euclid(Scratch::ALIGNMENT as i128);
-        let scratch = Scratch::new((span.end - start).try_into().unwrap_or(u64::MAX))?;
-        let base = scratch.start().wrapping_offset((start as isize).wrapping_neg());
-        self.memory[slot] = Some(scratch);
-        Ok(Vector(base))
-    }
-
-    /// The displacements that a user's function may touch, which include the items' padding.
-    fn footprint(&self) -> Result<Range<i128>> {
-        let Operands { count, datatype, .. } = self.operands;
-        let data = datatype.span(count)?;
-        if data.is_empty() {
-            return Ok(0..0);
-        }
-        let first = i128::from(datatype.lower_bound());
-        let last = first + i128::from(count) * i128::from(datatype.extent());
-        Ok(first.min(last).min(data.start.into())..first.max(last).max(data.end.into()))
-    }
-
     #[inline]
-    fn address(&self, vector: Vector, unit: u64) -> *mut u8 {
-        let stride = match self.arithmetic {
-            Arithmetic::Packed(_, size) => size as i64,
-            Arithmetic::User(_) => self.operands.datatype.extent(),
-        };
-        vector.0.wrapping_offset((unit as i64).wrapping_mul(stride) as isize)
+    fn vector(&mut self, slot: usize) -> Result<Vector> {
+        if let Some(vector) = self.vectors[slot] {
+            return Ok(vector);
+        }
+        let (scratch, vector) = allocate(match self.reducer.arithmetic {
+            Arithmetic::Packed(_) => 0..(self.units * self.reducer.unit).into(),
+            Arithmetic::User(_) => footprint(self.reducer.operands.datatype, self.units)?,
+        })?;
+        (self.memory[slot], self.vectors[slot]) = (Some(scratch), Some(vector));
+        Ok(vector)
     }
 
     #[inline]
     pub fn sink(&self, vector: Vector, part: &Range<u64>) -> Result<Sink> {
-        let (start, count) = (self.address(vector, part.start), part.end - part.start);
+        let reducer = self.reducer;
+        let (start, count) = (reducer.address(vector, part.start), part.end - part.start);
         // SAFETY: the part lies in a buffer that the caller vouched for, or in `self.memory`, which
         // outlives the algorithm's rounds.
         Ok(unsafe {
-            match self.arithmetic {
-                Arithmetic::Packed(_, size) => Sink::bytes(start, (count * size) as usize),
-                Arithmetic::User(_) => Sink::typed(start, count, self.operands.datatype)?,
+            match reducer.arithmetic {
+                Arithmetic::Packed(_) => Sink::bytes(start, (count * reducer.unit) as usize),
+                Arithmetic::User(_) => Sink::typed(start, count, reducer.operands.datatype)?,
             }
         })
     }
@@ -233,11 +335,12 @@ impl<'a> Reduction<'a> {
         out: Vector,
         part: &Range<u64>,
     ) -> Result<()> {
-        let (at, count) = (|vector| self.address(vector, part.start), part.end - part.start);
-        match self.arithmetic {
-            _ if count == 0 || self.bytes() == 0 => {}
+        let at = |vector| self.reducer.address(vector, part.start);
+        let count = part.end - part.start;
+        match self.reducer.arithmetic {
+            _ if count == 0 || self.reducer.unit == 0 => {}
             // SAFETY: all three hold this part, and two vectors are either the same or apart.
-            Arithmetic::Packed(kernel, _) => unsafe {
+            Arithmetic::Packed(kernel) => unsafe {
                 kernel(at(left), at(right), at(out), count as usize);
             },
             Arithmetic::User(function) if out == left => {
@@ -252,15 +355,39 @@ impl<'a> Reduction<'a> {
         Ok(())
     }
 
-    /// Puts the result in the receive buffer, unless it is there.
+    /// Puts what this rank wants of the result in the receive buffer, unless it is there.
     #[inline]
     pub fn deliver(&self, result: Vector) -> Result<()> {
-        if self.staged || Some(result) != self.output {
-            let result = self.source(result, &self.all())?;
-            self.operands.items(self.operands.receive)?.copy_from(&result);
+        if self.direct && self.vectors[OUTPUT] == Some(result) {
+            return Ok(());
+        }
+        let (wanted, unit) = (self.reducer.wanted_units(), self.reducer.unit);
+        let (start, end) = (wanted.start.max(self.first), wanted.end.min(self.first + self.units));
+        if start < end {
+            let part = self.source(result, &(start - self.first..end - self.first))?;
+            self.reducer.result()?.copy_part((start - wanted.start) * unit, &part, 0, part.len());
         }
         Ok(())
     }
+}
+
+/// Memory for these displacements, and the address of displacement 0.
+fn allocate(span: Range<i128>) -> Result<(Scratch, Vector)> {
+    let start = span.start - span.start.rem_euclid(Scratch::ALIGNMENT as i128);
+    let scratch = Scratch::new((span.end - start).try_into().unwrap_or(u64::MAX))?;
+    let base = scratch.start().wrapping_offset((start as isize).wrapping_neg());
+    Ok((scratch, Vector(base)))
+}
+
+/// The displacements that a user's function may touch, which include the items' padding.
+fn footprint(datatype: &Datatype, count: u64) -> Result<Range<i128>> {
+    let data = datatype.span(count)?;
+    if data.is_empty() {
+        return Ok(0..0);
+    }
+    let first = i128::from(datatype.lower_bound());
+    let last = first + i128::from(count) * i128::from(datatype.extent());
+    Ok(first.min(last).min(data.start.into())..first.max(last).max(data.end.into()))
 }
 
 /// With a null base (`MPI_BOTTOM`), the displacement is an address that its owner has exposed.
@@ -269,26 +396,4 @@ fn displaced(base: *mut u8, offset: i64) -> *mut u8 {
     std::ptr::with_exposed_provenance_mut(
         base.expose_provenance().wrapping_add_signed(offset as isize),
     )
-}
-
-/// A few bytes of the library's own, to be reduced in place.
-pub(super) struct Ballot<const N: usize>(Scratch);
-
-impl<const N: usize> Ballot<N> {
-    pub fn new(bytes: [u8; N]) -> Result<Self> {
-        let scratch = Scratch::new(N as u64)?;
-        scratch.whole().write(0, &bytes);
-        Ok(Self(scratch))
-    }
-
-    pub fn operands(&self) -> Operands<'_> {
-        // SAFETY: the scratch space holds `N` initialised bytes, and stays borrowed.
-        unsafe { Operands::new(None, self.0.start(), N as u64, Primitive::Byte.datatype()) }
-    }
-
-    pub fn bytes(&self) -> [u8; N] {
-        let mut bytes = [0; N];
-        self.0.whole().as_source().read(0, &mut bytes);
-        bytes
-    }
 }

@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 
-use super::blocks::Blocks;
-use super::call::Call;
-use super::scratch::Scratch;
-use super::tree::Tree;
-use crate::datatype::{Sink, Source};
-use crate::mpi::{ErrorClass, Rank, Result};
+use smallvec::SmallVec;
 
-pub async fn bcast(call: &mut Call<'_>, buffer: Sink, root: Rank) -> Result<()> {
-    let tree = Tree::new(call.rank(), call.size(), call.root(root)?);
-    let source = buffer.as_source();
+use super::blocks::{Blocks, Bundle};
+use super::call::Call;
+use super::scratch::{Piece, Scratch, segments};
+use super::tree::{Links, Tree};
+use crate::datatype::{Sink, Source};
+use crate::mpi::Result;
+
+pub async fn bcast_tree(call: &mut Call<'_>, buffer: Sink, root: u32) -> Result<()> {
+    let (tree, source) = (Tree::new(call.rank(), call.size(), root), buffer.as_source());
     if let Some(parent) = tree.parent {
         call.receive(parent, buffer).await?;
     }
@@ -20,31 +21,54 @@ pub async fn bcast(call: &mut Call<'_>, buffer: Sink, root: Rank) -> Result<()> 
     round.complete().await
 }
 
-pub async fn gather(
+/// A rank passes on one segment while it receives the next.
+pub async fn bcast_pipelined(
+    call: &mut Call<'_>,
+    buffer: Sink,
+    links: Links,
+    segment: u64,
+) -> Result<()> {
+    let mut last: Option<Piece<'_>> = None;
+    for bytes in segments(buffer.len(), segment).map(Some).chain([None]) {
+        let next = bytes.map(|bytes| Piece::new(&buffer, bytes)).transpose()?;
+        let mut round = call.round();
+        if let Some(source) = last.as_ref().map(|last| last.sink().as_source()) {
+            links.children.iter().flatten().try_for_each(|&child| round.send(child, &source))?;
+        }
+        match (&next, links.parent) {
+            (Some(next), Some(parent)) => round.receive(parent, next.sink())?,
+            (Some(next), None) => next.pack(),
+            (None, _) => {}
+        }
+        round.complete().await?;
+        if let Some(next) = next.as_ref().filter(|_| links.parent.is_some() && round.is_sound()) {
+            next.unpack();
+        }
+        drop(round);
+        last = next;
+    }
+    Ok(())
+}
+
+/// For equal blocks. Only the root uses `blocks`, and only its `send` may be `None`.
+pub async fn gather_tree(
     call: &mut Call<'_>,
     send: Option<Source>,
-    receive: Option<Blocks<'_>>,
-    root: Rank,
+    blocks: Blocks<'_>,
+    root: u32,
 ) -> Result<()> {
-    let tree = Tree::new(call.rank(), call.size(), call.root(root)?);
+    let tree = Tree::new(call.rank(), call.size(), root);
     let Some(parent) = tree.parent else {
-        let blocks = roots_blocks(call, receive);
-        let bundles = tree.children.iter().map(|child| blocks.bundle(child.clone()));
-        let bundles = bundles.collect::<Result<Vec<_>>>()?;
-        let own = blocks.sink(call.rank())?;
+        let (bundles, own) = (bundles(&blocks, &tree)?, blocks.sink(root)?);
         let mut round = call.round();
         for (child, bundle) in tree.children.iter().zip(&bundles) {
             round.receive(child.start, bundle.sink())?;
         }
         send.inspect(|send| round.copy(send, &own));
         round.complete().await?;
-        return if round.is_sound() {
-            bundles.iter().try_for_each(|bundle| bundle.unpack())
-        } else {
-            Ok(())
-        };
+        return bundles.iter().filter(|_| round.is_sound()).try_for_each(Bundle::unpack);
     };
-    let send = not_in_place(call, send, Source::empty());
+    let send = send.unwrap_or(Source::empty());
     if tree.children.is_empty() {
         return call.send(parent, &send).await;
     }
@@ -57,18 +81,16 @@ pub async fn gather(
     round.complete().await
 }
 
-pub async fn scatter(
+/// For equal blocks. Only the root uses `blocks`, and only its `receive` may be `None`.
+pub async fn scatter_tree(
     call: &mut Call<'_>,
-    send: Option<Blocks<'_>>,
+    blocks: Blocks<'_>,
     receive: Option<Sink>,
-    root: Rank,
+    root: u32,
 ) -> Result<()> {
-    let tree = Tree::new(call.rank(), call.size(), call.root(root)?);
+    let tree = Tree::new(call.rank(), call.size(), root);
     let Some(parent) = tree.parent else {
-        let blocks = roots_blocks(call, send);
-        let bundles = tree.children.iter().map(|child| blocks.bundle(child.clone()));
-        let bundles = bundles.collect::<Result<Vec<_>>>()?;
-        let own = blocks.source(call.rank())?;
+        let (bundles, own) = (bundles(&blocks, &tree)?, blocks.source(root)?);
         let mut round = call.round();
         for (child, bundle) in tree.children.iter().zip(&bundles) {
             round.send(child.start, &bundle.pack()?)?;
@@ -76,7 +98,7 @@ pub async fn scatter(
         receive.inspect(|receive| round.copy(&own, receive));
         return round.complete().await;
     };
-    let receive = not_in_place(call, receive, Sink::empty());
+    let receive = receive.unwrap_or(Sink::empty());
     if tree.children.is_empty() {
         return call.receive(parent, receive).await;
     }
@@ -92,21 +114,18 @@ pub async fn scatter(
     round.complete().await
 }
 
-/// Only the root knows the sizes, so every rank sends straight to it.
-pub async fn gatherv(
+/// Every rank sends straight to the root, so only the root needs to know the sizes.
+pub async fn gather_linear(
     call: &mut Call<'_>,
     send: Option<Source>,
-    receive: Option<Blocks<'_>>,
-    root: Rank,
+    blocks: Blocks<'_>,
+    root: u32,
 ) -> Result<()> {
-    let (root, size) = (call.root(root)?, call.size());
     if call.rank() != root {
-        let send = not_in_place(call, send, Source::empty());
-        return call.send(root, &send).await;
+        return call.send(root, &send.unwrap_or(Source::empty())).await;
     }
-    let blocks = roots_blocks(call, receive);
     let mut round = call.round();
-    for rank in (0..size).filter(|&rank| rank != root) {
+    for rank in (0..round.call().size()).filter(|&rank| rank != root) {
         round.receive(rank, blocks.sink(rank)?)?;
     }
     if let Some(send) = send {
@@ -115,21 +134,18 @@ pub async fn gatherv(
     round.complete().await
 }
 
-/// Only the root knows the sizes, so it sends straight to every rank.
-pub async fn scatterv(
+/// The root sends straight to every rank, so only it needs to know the sizes.
+pub async fn scatter_linear(
     call: &mut Call<'_>,
-    send: Option<Blocks<'_>>,
+    blocks: Blocks<'_>,
     receive: Option<Sink>,
-    root: Rank,
+    root: u32,
 ) -> Result<()> {
-    let (root, size) = (call.root(root)?, call.size());
     if call.rank() != root {
-        let receive = not_in_place(call, receive, Sink::empty());
-        return call.receive(root, receive).await;
+        return call.receive(root, receive.unwrap_or(Sink::empty())).await;
     }
-    let blocks = roots_blocks(call, send);
     let mut round = call.round();
-    for rank in (0..size).filter(|&rank| rank != root) {
+    for rank in (0..round.call().size()).filter(|&rank| rank != root) {
         round.send(rank, &blocks.source(rank)?)?;
     }
     if let Some(receive) = receive {
@@ -138,19 +154,9 @@ pub async fn scatterv(
     round.complete().await
 }
 
-fn roots_blocks<'a>(call: &mut Call<'_>, blocks: Option<Blocks<'a>>) -> Blocks<'a> {
-    let Some(blocks) = blocks else {
-        call.fault(ErrorClass::Buffer, "the root needs a buffer with a block for each rank");
-        return Blocks::empty();
-    };
-    blocks.checked(call)
-}
-
-fn not_in_place<B>(call: &mut Call<'_>, buffer: Option<B>, empty: B) -> B {
-    if buffer.is_none() {
-        call.misplaced_in_place();
-    }
-    buffer.unwrap_or(empty)
+/// The root's blocks for each of its children.
+fn bundles<'a>(blocks: &'a Blocks<'a>, tree: &Tree) -> Result<SmallVec<[Bundle<'a>; 8]>> {
+    tree.children.iter().map(|child| blocks.bundle(child.clone(), tree.ranks.end)).collect()
 }
 
 /// The packed blocks of a subtree, on their way through its first rank.

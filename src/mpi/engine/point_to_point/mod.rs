@@ -1,6 +1,6 @@
 //! Point-to-point calls, on raw buffers.
 
-mod express;
+pub(crate) mod express;
 mod probe;
 mod receive;
 mod send;
