@@ -95,6 +95,11 @@ impl<'a> Blocks<'a> {
         Blocks { base: self.base, shape }
     }
 
+    #[inline]
+    pub(super) fn is_uniform(&self) -> bool {
+        matches!(self.shape, Shape::Uniform(..))
+    }
+
     /// These blocks if they suit the call. Otherwise the call has a fault, and goes on with none.
     #[inline]
     pub(super) fn checked(self, call: &mut Call<'_>) -> Self {

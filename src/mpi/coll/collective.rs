@@ -27,10 +27,8 @@ pub enum Collective<'a> {
     Scatterv(Option<Blocks<'a>>, Option<Sink>, Rank),
     /// `MPI_Allgather` and `MPI_Allgatherv`
     Allgather(Option<Source>, Blocks<'a>),
-    /// `MPI_Alltoall`
+    /// `MPI_Alltoall`, or with blocks that are not uniform its `v` and `w` forms
     Alltoall(Option<Blocks<'a>>, Blocks<'a>),
-    /// `MPI_Alltoallv` and `MPI_Alltoallw`
-    Alltoallv(Option<Blocks<'a>>, Blocks<'a>),
     /// `MPI_Reduce`. Only the root's receive buffer is used.
     Reduce(Operands<'a>, Op<'a>, Rank),
     /// `MPI_Allreduce`. Every rank gets the same bits.
@@ -67,7 +65,6 @@ impl Collective<'_> {
             Self::Scatterv(send, receive, root) => scatter(call, send, receive, root, false).await,
             Self::Allgather(send, receive) => allgather(call, send, receive).await,
             Self::Alltoall(send, receive) => alltoall(call, send, receive).await,
-            Self::Alltoallv(send, receive) => alltoallv(call, send, receive).await,
             Self::Reduce(operands, op, root) => reduce(call, operands, op, root).await,
             Self::Allreduce(operands, op) => allreduce(call, operands, op).await,
             Self::ReduceScatter(operands, op, counts) => {
@@ -85,7 +82,7 @@ impl Collective<'_> {
     /// Finds the errors that would end it at once, so that the call that makes a request has them.
     pub(super) fn check(&self, comm: &Communicator) -> Result<()> {
         match *self {
-            Self::Barrier | Self::Allgather(..) | Self::Alltoall(..) | Self::Alltoallv(..) => {
+            Self::Barrier | Self::Allgather(..) | Self::Alltoall(..) => {
                 Ok(())
             }
             Self::Bcast(_, root)
@@ -113,7 +110,7 @@ impl Collective<'_> {
             Self::Gather(..) | Self::Gatherv(..) => "gather",
             Self::Scatter(..) | Self::Scatterv(..) => "scatter",
             Self::Allgather(..) => "allgather",
-            Self::Alltoall(..) | Self::Alltoallv(..) => "all-to-all",
+            Self::Alltoall(..) => "all-to-all",
             Self::Reduce(..) => "reduce",
             Self::Allreduce(..) => "allreduce",
             Self::ReduceScatter(..) => "reduce-scatter",

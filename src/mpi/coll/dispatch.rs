@@ -121,31 +121,22 @@ pub async fn allgather(
     messages::allgather(call, send, blocks).await
 }
 
-/// For equal blocks.
+/// If `receive` is uniform, every block of every rank must have its size.
 pub async fn alltoall(
     call: &mut Call<'_>,
     send: Option<Blocks<'_>>,
     receive: Blocks<'_>,
 ) -> Result<()> {
-    if call.comm().is_inter() {
-        return alltoallv(call, send, receive).await;
-    }
-    let (send, receive) = (send.map(|send| send.checked(call)), receive.checked(call));
-    messages::alltoall(call, send, receive).await
-}
-
-/// For blocks of any sizes and types.
-pub async fn alltoallv(
-    call: &mut Call<'_>,
-    send: Option<Blocks<'_>>,
-    receive: Blocks<'_>,
-) -> Result<()> {
+    let equal = receive.is_uniform();
     let (send, receive) = (send.map(|send| send.checked(call)), receive.checked(call));
     if call.comm().is_inter() {
         let send = not_in_place(call, send, Blocks::empty());
         return everyone::pairwise(call, |to| send.source(to), receive).await;
     }
-    messages::alltoallv(call, send, receive).await
+    if !equal {
+        return messages::alltoallv(call, send, receive).await;
+    }
+    messages::alltoall(call, send, receive).await
 }
 
 pub async fn reduce(

@@ -60,7 +60,6 @@ impl Collective<'_> {
             Scatterv(all, own, root) => Scatterv(all.map(|all| all.kept(k)), own, root),
             Allgather(own, all) => Allgather(own, all.kept(k)),
             Alltoall(from, to) => Alltoall(from.map(|from| from.kept(k)), to.kept(k)),
-            Alltoallv(from, to) => Alltoallv(from.map(|from| from.kept(k)), to.kept(k)),
             Reduce(operands, op, root) => Reduce(operands.kept(k), lasting(op), root),
             Allreduce(operands, op) => Allreduce(operands.kept(k), lasting(op)),
             ReduceScatter(operands, op, counts) => {

@@ -73,7 +73,7 @@ blocking! {
     scatter = Scatter(send: Option<Blocks<'_>>, receive: Option<Sink>, root: Rank);
     scatterv = Scatterv(send: Option<Blocks<'_>>, receive: Option<Sink>, root: Rank);
     allgather = Allgather(send: Option<Source>, receive: Blocks<'_>);
-    alltoall = Alltoallv(send: Option<Blocks<'_>>, receive: Blocks<'_>);
+    alltoall = Alltoall(send: Option<Blocks<'_>>, receive: Blocks<'_>);
     reduce = Reduce(operands: Operands<'_>, op: Op<'_>, root: Rank);
     allreduce = Allreduce(operands: Operands<'_>, op: Op<'_>);
     scan = Scan(operands: Operands<'_>, op: Op<'_>);
