@@ -82,9 +82,7 @@ impl Collective<'_> {
     /// Finds the errors that would end it at once, so that the call that makes a request has them.
     pub(super) fn check(&self, comm: &Communicator) -> Result<()> {
         match *self {
-            Self::Barrier | Self::Allgather(..) | Self::Alltoall(..) => {
-                Ok(())
-            }
+            Self::Barrier | Self::Allgather(..) | Self::Alltoall(..) => Ok(()),
             Self::Bcast(_, root)
             | Self::Gather(.., root)
             | Self::Gatherv(.., root)
