@@ -12,7 +12,8 @@ pub struct Chapter {
     pub functions: Vec<Function>,
 }
 
-/// `[anytime|callback] Name[+c](parameters) [-> type] [= call]`
+/// `[anytime|callback|collective] Name[+c](parameters) [-> type] [= call]`
+#[derive(Clone)]
 pub struct Function {
     pub name: String,
     pub role: Role,
@@ -60,6 +61,25 @@ impl Function {
         }
         forms
     }
+
+    /// A collective's blocking, nonblocking and persistent functions. The call's first argument
+    /// tells them apart.
+    fn in_three_forms(&self) -> Result<[Self; 3]> {
+        let (info, request) =
+            (read_parameter("info: Info")?, read_parameter("request: out Request")?);
+        let form = |name: String, form: &str, more: &[Parameter]| Self {
+            name,
+            parameters: [&self.parameters, more].concat(),
+            call: self.call.replacen('(', &format!("(Form::{form}, "), 1),
+            ..self.clone()
+        };
+        let (name, more) = (&self.name, [info, request]);
+        Ok([
+            form(name.clone(), "Blocking", &[]),
+            form(format!("I{}", name.to_lowercase()), "Nonblocking(request)", &more[1..]),
+            form(format!("{name}_init"), "persistent(info, request)", &more),
+        ])
+    }
 }
 
 pub fn read(directory: &Path) -> Result<Vec<Chapter>> {
@@ -85,7 +105,10 @@ fn read_chapter(path: &Path) -> Result<Chapter> {
     for (number, entry) in entries {
         let function = read_function(&entry, &functions)
             .map_err(|error| format!("{}:{number}: {error}", path.display()))?;
-        functions.push(function);
+        match entry.starts_with("collective ") {
+            true => functions.extend(function.in_three_forms()?),
+            false => functions.push(function),
+        }
     }
     let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
     Ok(Chapter { name, functions })
@@ -97,6 +120,7 @@ fn read_function(entry: &str, earlier: &[Function]) -> Result<Function> {
     let (list, tail) = rest.split_once(')').ok_or("expected `)`")?;
     let (role, name) = match head.split_once(' ') {
         None => (Role::Ordinary, head),
+        Some(("collective", name)) => (Role::Ordinary, name),
         Some(("anytime", name)) => (Role::Anytime, name),
         Some(("callback", name)) => (Role::Callback, name),
         Some((word, _)) => return Err(format!("unknown word `{word}`").into()),

@@ -5,8 +5,8 @@
 #![doc(hidden)]
 
 pub use super::coll::{
-    Blocks, Collective, Kept, Operands, allgather, allreduce, alltoall, bcast, exscan, gather,
-    gatherv, reduce, reduce_local, scan, scatter, scatterv,
+    Blocks, Collective, Kept, Operands, Reduction, Root, allgather, allreduce, alltoall, bcast,
+    exscan, gather, gatherv, reduce, reduce_local, scan, scatter, scatterv,
 };
 pub use super::engine::completion::{Completion, Harvest, Quorum, Selected};
 pub use super::engine::point_to_point::{

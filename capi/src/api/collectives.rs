@@ -1,57 +1,77 @@
-//! Collective operations that move data.
+//! Collective operations that move data. Each function serves all three forms.
 
-use weft::mpi::{Rank, raw};
+use weft::datatype::Sink;
+use weft::mpi::Rank;
+use weft::mpi::raw::{Collective, Root};
 
-use crate::args::{Buffer, Layout};
-pub use crate::args::{Part, Parts, RECEIVE, SEND};
+pub use crate::args::Parts::{Equal, Listed};
+pub use crate::args::Types::{Each, One};
+pub use crate::args::{BOTH, Form, Part, RECEIVE, SEND};
+use crate::args::{Layout, Parts};
 use crate::fault::Result;
-use crate::objects::{Comm, Type};
+use crate::objects::Comm;
 
-pub fn barrier(comm: &Comm) -> Result {
-    Ok(comm.barrier()?)
+pub fn barrier(form: Form, comm: &Comm) -> Result {
+    form.submit(comm, Collective::Barrier)
 }
 
-pub fn bcast(buffer: Buffer, count: u64, datatype: &Type, root: Rank, comm: &Comm) -> Result {
-    Ok(raw::bcast(comm, buffer.sink(count, datatype)?, root)?)
+pub fn bcast(form: Form, buffer: Part, root: Rank, comm: &Comm) -> Result {
+    let used = Root::serves_self(comm, root) || Root::is_self(comm, root);
+    form.submit(comm, Collective::Bcast(if used { buffer.sink()? } else { Sink::empty() }, root))
 }
 
-pub fn gather(send: Part, receive: Part, root: Rank, comm: &Comm) -> Result {
-    let receive = comm.is(root).then(|| receive.blocks()).transpose()?;
-    Ok(raw::gather(comm, send.unless_in_place(Part::source)?, receive, root)?)
+#[inline(always)]
+pub fn gather(form: Form, send: Part, receive: Parts, root: Rank, comm: &Comm) -> Result {
+    let (own, all) = rooted(send, Part::source, &receive, root, comm)?;
+    let gather = if receive.is_equal() { Collective::Gather } else { Collective::Gatherv };
+    form.submit(comm, gather(own, all.as_ref().map(Layout::blocks), root))
 }
 
-pub fn gatherv(send: Part, receive: Parts, root: Rank, comm: &Comm) -> Result {
-    let receive = comm.is(root).then(|| receive.read(comm.size())).transpose()?;
-    let receive = receive.as_ref().map(Layout::blocks);
-    Ok(raw::gatherv(comm, send.unless_in_place(Part::source)?, receive, root)?)
+#[inline(always)]
+pub fn scatter(form: Form, send: Parts, receive: Part, root: Rank, comm: &Comm) -> Result {
+    let (own, all) = rooted(receive, Part::sink, &send, root, comm)?;
+    let scatter = if send.is_equal() { Collective::Scatter } else { Collective::Scatterv };
+    form.submit(comm, scatter(all.as_ref().map(Layout::blocks), own, root))
 }
 
-pub fn scatter(send: Part, receive: Part, root: Rank, comm: &Comm) -> Result {
-    let send = comm.is(root).then(|| send.blocks()).transpose()?;
-    Ok(raw::scatter(comm, send, receive.unless_in_place(Part::sink)?, root)?)
+#[inline(always)]
+pub fn allgather(form: Form, send: Part, receive: Parts, comm: &Comm) -> Result {
+    let (own, all) = (send.unless_in_place(Part::source)?, receive.read(comm.remote_size())?);
+    form.submit(comm, Collective::Allgather(own, all.blocks()))
 }
 
-pub fn scatterv(send: Parts, receive: Part, root: Rank, comm: &Comm) -> Result {
-    let send = comm.is(root).then(|| send.read(comm.size())).transpose()?;
-    let send = send.as_ref().map(Layout::blocks);
-    Ok(raw::scatterv(comm, send, receive.unless_in_place(Part::sink)?, root)?)
+#[inline(always)]
+pub fn alltoall(form: Form, send: Parts, receive: Parts, comm: &Comm) -> Result {
+    let send = if send.is_in_place() { None } else { Some(send.read(comm.remote_size())?) };
+    let receive = receive.read(comm.remote_size())?;
+    form.submit(comm, Collective::Alltoall(send.as_ref().map(Layout::blocks), receive.blocks()))
 }
 
-pub fn allgather(send: Part, receive: Part, comm: &Comm) -> Result {
-    Ok(raw::allgather(comm, send.unless_in_place(Part::source)?, receive.blocks()?)?)
+pub fn neighbor_allgather(form: Form, mut send: Part, receive: Parts, comm: &Comm) -> Result {
+    let neighbors = comm.neighbors()?;
+    if neighbors.destinations().is_empty() {
+        send.2 = 0;
+    }
+    let receive = receive.read(neighbors.sources().len() as u32)?;
+    form.submit(comm, Collective::NeighborAllgather(send.source()?, receive.blocks()))
 }
 
-pub fn allgatherv(send: Part, receive: Parts, comm: &Comm) -> Result {
-    let receive = receive.read(comm.size())?;
-    Ok(raw::allgather(comm, send.unless_in_place(Part::source)?, receive.blocks())?)
+pub fn neighbor_alltoall(form: Form, send: Parts, receive: Parts, comm: &Comm) -> Result {
+    let neighbors = comm.neighbors()?;
+    let send = send.read(neighbors.destinations().len() as u32)?;
+    let receive = receive.read(neighbors.sources().len() as u32)?;
+    form.submit(comm, Collective::NeighborAlltoall(send.blocks(), receive.blocks()))
 }
 
-pub fn alltoall(send: Part, receive: Part, comm: &Comm) -> Result {
-    Ok(raw::alltoall(comm, send.unless_in_place(Part::blocks)?, receive.blocks()?)?)
-}
-
-pub fn alltoallv(send: Parts, receive: Parts, comm: &Comm) -> Result {
-    let send = (!send.is_in_place()).then(|| send.read(comm.size())).transpose()?;
-    let receive = receive.read(comm.size())?;
-    Ok(raw::alltoall(comm, send.as_ref().map(Layout::blocks), receive.blocks())?)
+/// Converts as much of a gather's or scatter's buffers as this rank uses.
+#[inline(always)]
+fn rooted<'call, B>(
+    own: Part,
+    convert: impl FnOnce(Part) -> Result<B>,
+    all: &Parts,
+    root: Rank,
+    comm: &Comm,
+) -> Result<(Option<B>, Option<Layout<'call>>)> {
+    let all = if Root::is_self(comm, root) { Some(all.read(comm.remote_size())?) } else { None };
+    Ok((if Root::serves_self(comm, root) { own.unless_in_place(convert)? } else { None }, all))
 }

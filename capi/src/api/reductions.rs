@@ -2,85 +2,89 @@
 
 use std::ffi::c_int;
 
-use weft::mpi::raw::{self, Operands};
-use weft::mpi::{self, Rank};
+use smallvec::SmallVec;
+use weft::mpi::Rank;
+use weft::mpi::raw::{self, Reduction, Root};
 
 use crate::abi::{self, Datatype};
-use crate::args::{self, Buffer, Out};
+pub use crate::args::Form;
+use crate::args::{self, Buffer, Integers, Out};
 use crate::fault::Result;
 pub use crate::objects::Function;
 use crate::objects::{Comm, Object, Op, Type};
 
-pub fn reduce(
-    send: Buffer,
-    receive: Buffer,
-    count: u64,
-    datatype: Datatype,
-    op: &Op,
-    root: Rank,
-    comm: &Comm,
-) -> Result {
-    let receive = comm.is(root).then_some(receive);
-    run(send, receive, count, datatype, op, |operands, op| raw::reduce(comm, operands, op, root))
+/// The send and receive buffers, the datatype and the operation.
+pub struct Inputs<'a>(pub Buffer, pub Buffer, pub Datatype, pub &'a Op);
+
+pub fn reduce(form: Form, mut inputs: Inputs, mut count: u64, root: Rank, comm: &Comm) -> Result {
+    let receives = Root::is_self(comm, root);
+    if !Root::serves_self(comm, root) {
+        inputs.0 = Buffer::IN_PLACE;
+        if !receives {
+            (inputs.2, count) = (abi::MPI_BYTE, 0);
+        }
+    }
+    inputs.submit(form, comm, count, receives.then_some(count), Reduction::To(root))
 }
 
-pub fn allreduce(
-    send: Buffer,
-    receive: Buffer,
-    count: u64,
-    datatype: Datatype,
-    op: &Op,
-    comm: &Comm,
-) -> Result {
-    run(send, Some(receive), count, datatype, op, |operands, op| raw::allreduce(comm, operands, op))
+pub fn allreduce(form: Form, inputs: Inputs, count: u64, comm: &Comm) -> Result {
+    inputs.submit(form, comm, count, Some(count), Reduction::All)
 }
 
-pub fn scan(
-    send: Buffer,
-    receive: Buffer,
-    count: u64,
-    datatype: Datatype,
-    op: &Op,
-    comm: &Comm,
-) -> Result {
-    run(send, Some(receive), count, datatype, op, |operands, op| raw::scan(comm, operands, op))
+pub fn reduce_scatter(form: Form, inputs: Inputs, counts: Integers, comm: &Comm) -> Result {
+    let counts: SmallVec<[u64; 16]> = counts.unsigned(comm.size() as usize)?;
+    let total = counts.iter().fold(0, |total: u64, &count| total.saturating_add(count));
+    inputs.submit(
+        form,
+        comm,
+        total,
+        Some(counts[comm.rank() as usize]),
+        Reduction::Scattered(Some(&counts)),
+    )
 }
 
-pub fn exscan(
-    send: Buffer,
-    receive: Buffer,
-    count: u64,
-    datatype: Datatype,
-    op: &Op,
-    comm: &Comm,
-) -> Result {
-    let receive = (comm.rank() > 0 || send.is_in_place()).then_some(receive);
-    run(send, receive, count, datatype, op, |operands, op| raw::exscan(comm, operands, op))
+pub fn reduce_scatter_block(form: Form, inputs: Inputs, count: u64, comm: &Comm) -> Result {
+    let total = count.saturating_mul(comm.size().into());
+    inputs.submit(form, comm, total, Some(count), Reduction::Scattered(None))
 }
 
-pub fn reduce_local(
-    left: Buffer,
-    right: Buffer,
-    count: u64,
-    datatype: Datatype,
-    op: &Op,
-) -> Result {
-    run(left, Some(right), count, datatype, op, raw::reduce_local)
+pub fn scan(form: Form, inputs: Inputs, count: u64, comm: &Comm) -> Result {
+    inputs.submit(form, comm, count, Some(count), Reduction::Scan)
 }
 
-/// `receive` is `None` on a rank that gets no result.
-#[inline(always)]
-fn run(
-    send: Buffer,
-    receive: Option<Buffer>,
-    count: u64,
-    handle: Datatype,
-    op: &Op,
-    reduction: impl FnOnce(Operands, raw::Op) -> mpi::Result<()>,
-) -> Result {
+pub fn exscan(form: Form, inputs: Inputs, count: u64, comm: &Comm) -> Result {
+    let results = (comm.rank() > 0 || inputs.0.is_in_place()).then_some(count);
+    inputs.submit(form, comm, count, results, Reduction::Exscan)
+}
+
+pub fn reduce_local(Inputs(left, right, handle, op): Inputs, count: u64) -> Result {
     let datatype = Type::find(handle, "datatype")?;
-    let operands = send.operands(receive, count, datatype)?;
-    op.apply(handle, datatype, |op| reduction(operands, op))
+    let operands = left.operands(Some((right, count)), count, datatype)?;
+    op.apply(handle, datatype, |op| Ok(raw::reduce_local(operands, op)?))
+}
+
+impl Inputs<'_> {
+    /// `results` is how many items this rank receives, or `None` if it has no receive buffer.
+    #[inline(always)]
+    fn submit(
+        self,
+        form: Form,
+        comm: &Comm,
+        count: u64,
+        results: Option<u64>,
+        kind: Reduction<'_>,
+    ) -> Result {
+        let Self(send, receive, handle, op) = self;
+        let datatype = Type::find(handle, "datatype")?;
+        let operands = send.operands(results.map(|results| (receive, results)), count, datatype)?;
+        if !matches!(form, Form::Blocking)
+            && let Some(function) = op.lasting(handle, datatype)
+        {
+            let collective = kind.of(operands, raw::Op::User(&*function));
+            return form.submit_owning(comm, collective, Some(Box::new(function.clone())));
+        }
+        op.apply(handle, datatype, |op| form.submit(comm, kind.of(operands, op)))
+    }
 }
 
 pub fn op_create<F>(

@@ -85,15 +85,20 @@ from_c!(|raw: OpenArray<*const isize>, name| -> Integers {
 });
 
 impl Integers {
-    pub fn signed(&self, len: usize) -> Result<Vec<i64>> {
-        Ok(match self {
-            Self::Narrow(array) => array.take(len)?.iter().map(|value| value.widen()).collect(),
-            Self::Wide(array) => array.take(len)?.to_vec(),
-        })
+    pub fn signed<L: FromIterator<i64>>(&self, len: usize) -> Result<L> {
+        Ok(self.values(len)?.collect())
     }
 
-    pub fn unsigned(&self, len: usize) -> Result<Vec<u64>> {
+    fn values(&self, len: usize) -> Result<impl Iterator<Item = i64>> {
+        let (narrow, wide): (&[c_int], &[i64]) = match self {
+            Self::Narrow(array) => (array.take(len)?, &[]),
+            Self::Wide(array) => (&[], array.take(len)?),
+        };
+        Ok(narrow.iter().map(|value| value.widen()).chain(wide.iter().copied()))
+    }
+
+    pub fn unsigned<L: FromIterator<u64>>(&self, len: usize) -> Result<L> {
         let (Self::Narrow(Unmeasured { name, .. }) | Self::Wide(Unmeasured { name, .. })) = self;
-        self.signed(len)?.into_iter().map(|value| unsigned(value, name)).collect()
+        self.values(len)?.map(|value| unsigned(value, name)).collect()
     }
 }

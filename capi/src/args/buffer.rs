@@ -21,6 +21,8 @@ from_c!(|raw: *const c_void, _| -> Buffer { Ok(Self(raw.cast_mut().cast())) });
 from_c!(|raw: *mut c_void, _| -> Buffer { Ok(Self(raw.cast())) });
 
 impl Buffer {
+    pub const IN_PLACE: Self = Self(std::ptr::without_provenance_mut(abi::MPI_IN_PLACE));
+
     #[inline(always)]
     pub fn address(self) -> *mut u8 {
         self.0
@@ -45,24 +47,27 @@ impl Buffer {
         Ok(unsafe { Sink::typed(self.0, count, datatype) }?)
     }
 
-    /// The operands of a reduction that sends from here. `receive` is `None` if this rank has no
-    /// use for it.
+    /// The operands of a reduction of `count` items that sends from here. `receive` is `None` if
+    /// this rank has no use for it, and otherwise has the count of the result.
     #[inline(always)]
     pub fn operands(
         self,
-        receive: Option<Self>,
+        receive: Option<(Self, u64)>,
         count: u64,
         datatype: &Type,
     ) -> Result<Operands<'_>> {
         let send = Some(self).filter(|send| !send.is_in_place() || receive.is_none());
-        send.iter().chain(&receive).try_for_each(|buffer| buffer.check(count, datatype))?;
-        if receive.is_some_and(|receive| receive.0 == self.0) && count > 0 && datatype.size() > 0 {
-            return Err(fault!(
-                MPI_ERR_BUFFER,
-                "the send and receive buffers are the same; pass MPI_IN_PLACE as the first"
-            ));
+        send.map_or(Ok(()), |send| send.check(count, datatype))?;
+        if let Some((receive, results)) = receive {
+            receive.check(if send.is_some() { results } else { count }, datatype)?;
+            if receive.0 == self.0 && results > 0 && datatype.size() > 0 {
+                return Err(fault!(
+                    MPI_ERR_BUFFER,
+                    "the send and receive buffers are the same; pass MPI_IN_PLACE as the first"
+                ));
+            }
         }
-        let receive = receive.map_or(std::ptr::null_mut(), Self::address);
+        let receive = receive.map_or(std::ptr::null_mut(), |receive| receive.0.address());
         // SAFETY: the C caller vouches for both buffers, and that they do not overlap.
         Ok(unsafe { Operands::new(send.map(|send| send.0.cast_const()), receive, count, datatype) })
     }
@@ -82,20 +87,19 @@ impl Buffer {
         self.check_at(0, count, datatype)
     }
 
-    /// Checks items that begin `displacement` extents into the buffer.
+    /// Checks items that begin `offset` bytes into the buffer.
     #[inline(always)]
-    pub fn check_at(self, displacement: i64, count: u64, datatype: &Type) -> Result {
+    pub fn check_at(self, offset: i64, count: u64, datatype: &Type) -> Result {
         if self.0.is_null() || self.is_in_place() || !datatype.is_committed() {
-            self.check_closely(displacement, count, datatype)?;
+            self.check_closely(offset, count, datatype)?;
         }
         Ok(())
     }
 
     #[cold]
     #[inline(never)]
-    fn check_closely(self, displacement: i64, count: u64, datatype: &Type) -> Result {
-        let start =
-            displacement.wrapping_mul(datatype.extent()).wrapping_add(datatype.true_lower_bound());
+    fn check_closely(self, offset: i64, count: u64, datatype: &Type) -> Result {
+        let start = offset.wrapping_add(datatype.true_lower_bound());
         if !datatype.is_committed() {
             Err(fault!(MPI_ERR_TYPE, "the datatype is not committed; call MPI_Type_commit first"))
         } else if datatype.packed_size(count)? == 0 {

@@ -10,6 +10,7 @@
 
 mod arrays;
 mod buffer;
+mod form;
 mod parts;
 mod status;
 mod text;
@@ -19,7 +20,8 @@ use std::ffi::c_int;
 
 pub use arrays::{CountedArray, Integers, OpenArray, Unmeasured};
 pub use buffer::Buffer;
-pub use parts::{Layout, Part, Parts, RECEIVE, SEND};
+pub use form::Form;
+pub use parts::{BOTH, Layout, Part, Parts, RECEIVE, SEND, Types};
 pub use status::{StatusOut, StatusesOut};
 pub use text::TextOut;
 

@@ -1,10 +1,11 @@
 //! The buffers of a collective. They are checked when asked for, because a rank may pass anything
 //! for one that it does not use.
 
-use weft::datatype::{Sink, Source};
+use smallvec::SmallVec;
+use weft::datatype::{Datatype, Primitive, Sink, Source};
 use weft::mpi::raw::Blocks;
 
-use super::{Buffer, Integers, unsigned};
+use super::{Buffer, Integers, Unmeasured, unsigned};
 use crate::abi;
 use crate::fault::Result;
 use crate::objects::{Object, Type};
@@ -14,6 +15,7 @@ pub struct Names(&'static str, &'static str);
 
 pub const SEND: &Names = &Names("sendcount", "sendtype");
 pub const RECEIVE: &Names = &Names("recvcount", "recvtype");
+pub const BOTH: &Names = &Names("count", "datatype");
 
 /// A buffer with a count and a datatype.
 #[derive(Clone, Copy)]
@@ -42,49 +44,111 @@ impl Part {
         self.items().and_then(|(buffer, count, datatype)| buffer.sink(count, datatype))
     }
 
-    /// The count is that of each rank's block.
+    /// `blocks` blocks, each of this count.
     #[inline]
-    pub fn blocks<'call>(self) -> Result<Blocks<'call>> {
+    fn blocks<'call>(self, blocks: u32) -> Result<Layout<'call>> {
         let (buffer, count, datatype) = self.items()?;
-        buffer.check(count, datatype)?;
-        // SAFETY: the C caller vouches for a block for each rank.
-        Ok(unsafe { Blocks::uniform(buffer.address(), count, datatype) })
+        buffer.check(count * u64::from(blocks > 0), datatype)?;
+        Ok(Layout(buffer, Shape::Uniform(count, datatype)))
     }
 }
 
-/// A buffer with a count and a displacement for each rank, and a datatype.
-pub struct Parts(pub &'static Names, pub Buffer, pub Integers, pub Integers, pub abi::Datatype);
+/// A buffer that is cut into blocks.
+pub enum Parts {
+    /// With one count.
+    Equal(Part),
+    /// With a count and a displacement for each block.
+    Listed(&'static Names, Buffer, Integers, Integers, Types),
+}
+
+/// The datatypes of [`Parts`].
+pub enum Types {
+    /// Displacements count its extents.
+    One(abi::Datatype),
+    /// Displacements count bytes.
+    Each(Unmeasured<abi::Datatype>),
+}
 
 /// [`Parts`] that have been read and checked.
-pub struct Layout<'call> {
-    buffer: Buffer,
-    counts: Vec<u64>,
-    displacements: Vec<i64>,
-    datatype: &'call Type,
+pub struct Layout<'call>(Buffer, Shape<'call>);
+
+type List<T> = SmallVec<[T; 16]>;
+
+// It stays on the stack, so that small collectives do not allocate.
+#[allow(clippy::large_enum_variant)]
+enum Shape<'call> {
+    Uniform(u64, &'call Type),
+    Varying(List<u64>, List<i64>, &'call Type),
+    Mixed(List<u64>, List<i64>, List<Datatype>),
 }
 
 impl Parts {
-    pub fn is_in_place(&self) -> bool {
-        self.1.is_in_place()
+    #[inline]
+    pub fn is_equal(&self) -> bool {
+        matches!(self, Self::Equal(_))
     }
 
-    pub fn read<'call>(self, ranks: u32) -> Result<Layout<'call>> {
-        let Self(names, buffer, counts, displacements, datatype) = self;
-        let (counts, displacements) =
-            (counts.unsigned(ranks as usize)?, displacements.signed(ranks as usize)?);
-        let datatype = Type::find(datatype, names.1)?;
-        for (&count, &displacement) in counts.iter().zip(&displacements) {
-            buffer.check_at(displacement, count, datatype)?;
+    #[inline]
+    pub fn is_in_place(&self) -> bool {
+        let (Self::Equal(Part(_, buffer, ..)) | Self::Listed(_, buffer, ..)) = self;
+        buffer.is_in_place()
+    }
+
+    #[inline(always)]
+    pub fn read<'call>(&self, blocks: u32) -> Result<Layout<'call>> {
+        match self {
+            Self::Equal(part) => part.blocks(blocks),
+            Self::Listed(names, buffer, counts, displacements, types) => {
+                let len = blocks as usize;
+                listed(names, *buffer, counts.unsigned(len)?, displacements.signed(len)?, types)
+            }
         }
-        Ok(Layout { buffer, counts, displacements, datatype })
     }
 }
 
+fn listed<'call>(
+    names: &'static Names,
+    buffer: Buffer,
+    counts: List<u64>,
+    displacements: List<i64>,
+    types: &Types,
+) -> Result<Layout<'call>> {
+    let mut places = counts.iter().zip(&displacements);
+    let shape = match types {
+        Types::One(handle) => {
+            let datatype = Type::find(*handle, names.1)?;
+            places.try_for_each(|(&count, at)| {
+                buffer.check_at(at.wrapping_mul(datatype.extent()), count, datatype)
+            })?;
+            Shape::Varying(counts, displacements, datatype)
+        }
+        Types::Each(handles) => {
+            let find = |((&count, &at), &handle)| -> Result<Datatype> {
+                // Programs leave the type of an empty block null.
+                if count == 0 {
+                    return Ok(Primitive::Byte.datatype().clone());
+                }
+                let datatype = Type::find(handle, names.1)?;
+                buffer.check_at(at, count, datatype).map(|()| Datatype::clone(datatype))
+            };
+            let types = places.zip(handles.take(counts.len())?).map(find).collect::<Result<_>>()?;
+            Shape::Mixed(counts, displacements, types)
+        }
+    };
+    Ok(Layout(buffer, shape))
+}
+
 impl Layout<'_> {
+    #[inline(always)]
     pub fn blocks(&self) -> Blocks<'_> {
+        let base = self.0.address();
         // SAFETY: the C caller vouches for the blocks that it describes.
         unsafe {
-            Blocks::varying(self.buffer.address(), &self.counts, &self.displacements, self.datatype)
+            match &self.1 {
+                Shape::Uniform(count, datatype) => Blocks::uniform(base, *count, datatype),
+                Shape::Varying(counts, at, datatype) => Blocks::varying(base, counts, at, datatype),
+                Shape::Mixed(counts, at, datatypes) => Blocks::mixed(base, counts, at, datatypes),
+            }
         }
     }
 }

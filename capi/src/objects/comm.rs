@@ -5,8 +5,8 @@ use std::ops::Deref;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use weft::mpi::Communicator;
 use weft::mpi::raw::Started;
-use weft::mpi::{Communicator, Rank};
 
 use super::Object;
 use super::errhandler::{Attached, Errhandler, Reaction};
@@ -85,12 +85,6 @@ impl Comm {
             .and_then(|handle| live(handle).or_else(|| freed(handle)))
             .or_else(|| of_call.and_then(live))
             .or_else(|| live(if own { abi::MPI_COMM_SELF } else { abi::MPI_COMM_WORLD }))
-    }
-
-    /// Whether this process is `rank`.
-    #[inline]
-    pub fn is(&self, rank: Rank) -> bool {
-        rank.get() == Some(self.rank())
     }
 
     pub fn errhandler(&self) -> abi::Errhandler {

@@ -1,11 +1,12 @@
 //! What an `MPI_Op` names.
 
 use std::ffi::c_int;
+use std::sync::Arc;
 
 use weft::datatype::Datatype;
-use weft::mpi::{self, Operation, raw};
+use weft::mpi::{Operation, raw};
 
-use super::Object;
+use super::{Object, Type};
 use crate::abi;
 use crate::fault::{Result, fault};
 
@@ -59,7 +60,7 @@ impl Op {
         self,
         handle: abi::Datatype,
         datatype: &Datatype,
-        reduction: impl FnOnce(raw::Op) -> mpi::Result<()>,
+        reduction: impl FnOnce(raw::Op) -> Result,
     ) -> Result {
         let call;
         let op = match self {
@@ -79,7 +80,26 @@ impl Op {
                 raw::Op::User(&call)
             }
         };
-        Ok(reduction(op)?)
+        reduction(op)
+    }
+
+    /// A user's function, for a request that may outlive the handles of the operation and the type.
+    pub fn lasting(
+        self,
+        handle: abi::Datatype,
+        datatype: &Datatype,
+    ) -> Option<Arc<impl Fn(*const u8, *mut u8, u64) + Send + Sync + 'static>> {
+        let (Self::User { function, .. }, datatype) = (self, datatype.clone()) else { return None };
+        Some(Arc::new(move |left, right, count| {
+            // The function may ask about the type, so one that has been freed gets a new handle.
+            let revive = || Type::new(datatype.clone(), false, true).register().ok();
+            let revived = Type::try_find(handle).is_none().then(revive).flatten();
+            // SAFETY: `weft` passes two vectors of `count` items of the reduction's datatype.
+            unsafe {
+                function.call(left, right, count, revived.unwrap_or(handle), datatype.extent())
+            };
+            revived.map(|revived| Type::unregister(&revived.into(), "datatype"));
+        }))
     }
 }
 

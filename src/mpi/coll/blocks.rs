@@ -21,6 +21,11 @@ enum Shape<'a> {
     Uniform(u64, &'a Datatype),
     Varying(&'a [u64], &'a [i64], &'a Datatype),
     Mixed(&'a [u64], &'a [i64], &'a [Datatype]),
+    /// There are none, since the caller's arguments are wrong.
+    Refused {
+        error: &'a Error,
+        uniform: bool,
+    },
 }
 
 // SAFETY: it is only an address, and its maker has promised that no access races.
@@ -74,6 +79,11 @@ impl<'a> Blocks<'a> {
         Self { base: std::ptr::null_mut(), shape: Shape::Uniform(0, Primitive::Byte.datatype()) }
     }
 
+    /// Makes a rank that needs these blocks take part with none, and fail with `error`.
+    pub(crate) fn refused(error: &'a Error, uniform: bool) -> Self {
+        Self { shape: Shape::Refused { error, uniform }, ..Self::empty() }
+    }
+
     /// Scratch space in equal blocks, for a communicator of `size` ranks.
     pub(crate) fn dividing(scratch: &'a Scratch, size: u32) -> Self {
         let count = scratch.whole().len() / u64::from(size);
@@ -91,13 +101,16 @@ impl<'a> Blocks<'a> {
             Shape::Mixed(counts, offsets, datatypes) => {
                 Shape::Mixed(keeper.list(counts), keeper.list(offsets), keeper.list(datatypes))
             }
+            Shape::Refused { error, uniform } => {
+                Shape::Refused { error: keeper.one(error), uniform }
+            }
         };
         Blocks { base: self.base, shape }
     }
 
     #[inline]
     pub(super) fn is_uniform(&self) -> bool {
-        matches!(self.shape, Shape::Uniform(..))
+        matches!(self.shape, Shape::Uniform(..) | Shape::Refused { uniform: true, .. })
     }
 
     /// These blocks if they suit the call. Otherwise the call has a fault, and goes on with none.
@@ -128,6 +141,7 @@ impl<'a> Blocks<'a> {
             Shape::Mixed(counts, offsets, datatypes) => {
                 [counts.len(), offsets.len(), datatypes.len()]
             }
+            Shape::Refused { error, .. } => return Err(error.clone()),
         };
         if lengths != [needed as usize; 3] {
             let [counts, displacements, _] = lengths;
@@ -158,6 +172,7 @@ impl<'a> Blocks<'a> {
             Shape::Mixed(counts, offsets, datatypes) => {
                 return (offsets[index].into(), counts[index], &datatypes[index]);
             }
+            Shape::Refused { .. } => (0, 0, Primitive::Byte.datatype()),
         };
         (displacement.saturating_mul(datatype.extent().into()), count, datatype)
     }
@@ -230,7 +245,7 @@ impl<'a> Blocks<'a> {
                     total = total.checked_add(count)?;
                 }
             }
-            Shape::Mixed(..) => return None,
+            Shape::Mixed(..) | Shape::Refused { .. } => return None,
         }
         Some((offset, total, datatype))
     }

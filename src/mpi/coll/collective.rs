@@ -46,6 +46,35 @@ pub enum Collective<'a> {
     NeighborAlltoall(Blocks<'a>, Blocks<'a>),
 }
 
+/// Who gets the result of a reduction.
+#[derive(Clone, Copy)]
+pub enum Reduction<'a> {
+    /// The root.
+    To(Rank),
+    /// Every rank.
+    All,
+    /// Each rank gets this many items, or an equal share.
+    Scattered(Option<&'a [u64]>),
+    /// Each rank gets that of the ranks up to itself.
+    Scan,
+    /// Each rank gets that of the ranks before it.
+    Exscan,
+}
+
+impl<'a> Reduction<'a> {
+    /// The collective that does this.
+    #[inline(always)]
+    pub fn of(self, operands: Operands<'a>, op: Op<'a>) -> Collective<'a> {
+        match self {
+            Self::To(root) => Collective::Reduce(operands, op, root),
+            Self::All => Collective::Allreduce(operands, op),
+            Self::Scattered(counts) => Collective::ReduceScatter(operands, op, counts),
+            Self::Scan => Collective::Scan(operands, op),
+            Self::Exscan => Collective::Exscan(operands, op),
+        }
+    }
+}
+
 impl Collective<'_> {
     /// Runs it to its end, on this stack.
     pub fn run(self, comm: &Communicator) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result};
 
 /// Where the root of a collective is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Root {
+pub enum Root {
     /// At this rank of an intracommunicator.
     Within(u32),
     /// At this rank of an intercommunicator's other group.
@@ -28,6 +28,18 @@ pub(super) enum Root {
 }
 
 impl Root {
+    /// Whether this process is the root.
+    #[inline]
+    pub fn is_self(comm: &Communicator, root: Rank) -> bool {
+        if comm.is_inter() { root == Rank::ROOT } else { root == comm.rank() }
+    }
+
+    /// Whether this process is one of those that the root sends to or receives from.
+    #[inline]
+    pub fn serves_self(comm: &Communicator, root: Rank) -> bool {
+        !comm.is_inter() || root.get().is_some()
+    }
+
     #[inline]
     pub(super) fn of(comm: &Communicator, root: Rank) -> Result<Self> {
         match (root.get().filter(|&root| root < comm.remote_size()), comm.is_inter()) {
@@ -141,25 +153,29 @@ pub async fn alltoall(
 
 pub async fn reduce(
     call: &mut Call<'_>,
-    operands: Operands<'_>,
+    mut operands: Operands<'_>,
     op: Op<'_>,
     root: Rank,
 ) -> Result<()> {
     let root = match Root::of(call.comm(), root)? {
         Root::Within(root) => root,
         Root::Across(root) => {
-            let reducer = reducer(call, operands, op, false)?;
+            let reducer = Reducer::new(operands, op)?;
             return Box::pin(inter::send_reduced(call, reducer, root)).await;
         }
         Root::Here => return inter::receive_reduced(call, Reducer::new(operands, op)?).await,
         Root::Beside => return Ok(()),
     };
-    let reducer = reducer(call, operands, op, call.rank() == root)?;
+    if operands.is_in_place() && call.rank() != root {
+        call.misplaced_in_place();
+        operands = operands.emptied();
+    }
+    let reducer = Reducer::new(operands, op)?;
     messages::reduce(call, reducer, root).await
 }
 
 pub async fn allreduce(call: &mut Call<'_>, operands: Operands<'_>, op: Op<'_>) -> Result<()> {
-    let reducer = reducer(call, operands, op, !call.comm().is_inter())?;
+    let reducer = Reducer::new(operands, op)?;
     if call.comm().is_inter() {
         return Box::pin(inter::allreduce(call, reducer)).await;
     }
@@ -175,9 +191,8 @@ pub async fn reduce_scatter(
 ) -> Result<()> {
     let shares = Shares::new(counts, operands.count(), call.size());
     let shares = shares.inspect_err(|error| call.fault(error.class(), error));
-    let operands = if shares.is_ok() { operands } else { operands.emptied() };
-    let reducer = reducer(call, operands, op, !call.comm().is_inter())?;
-    let shares = shares.ok().filter(|_| call.is_sound()).unwrap_or(Shares::none(call.size()));
+    let reducer = Reducer::new(if shares.is_ok() { operands } else { operands.emptied() }, op)?;
+    let shares = shares.unwrap_or(Shares::none(call.size()));
     if call.comm().is_inter() {
         return Box::pin(inter::reduce_scatter(call, reducer, shares)).await;
     }
@@ -221,20 +236,6 @@ fn rooted_buffers<'a, B>(
         call.fault(ErrorClass::Buffer, "the root needs a buffer with a block for each rank");
     }
     (own, blocks.unwrap_or(Blocks::empty()).checked(call))
-}
-
-#[inline]
-fn reducer<'a>(
-    call: &mut Call<'_>,
-    mut operands: Operands<'a>,
-    op: Op<'a>,
-    may_be_in_place: bool,
-) -> Result<Reducer<'a>> {
-    if operands.is_in_place() && !may_be_in_place {
-        call.misplaced_in_place();
-        operands = operands.emptied();
-    }
-    Reducer::new(operands, op)
 }
 
 fn not_in_place<B>(call: &mut Call<'_>, buffer: Option<B>, empty: B) -> B {

@@ -77,27 +77,43 @@ impl Collective<'_> {
 impl Kept {
     /// Starts it as a nonblocking collective.
     pub fn start(self, comm: &Communicator) -> Result<RequestId> {
-        let ticket = Ticket::take(comm, Form::Nonblocking);
-        self.collective.check(comm)?;
-        Arc::new(self).spawn(comm, ticket)
+        Arc::new(self).spawn(comm, Ticket::take(comm, Form::Nonblocking))
     }
 
-    /// Makes a persistent request of it. Every round has the sequence number that is taken now,
-    /// since ranks may start their requests in different orders.
+    /// Makes a persistent request of it.
     pub fn persist(self, comm: &Communicator) -> Result<RequestId> {
-        let ticket = Ticket::take(comm, Form::Persistent);
+        let (series, runtime) = (Series::new(comm), comm.runtime());
         self.collective.check(comm)?;
-        let (kept, own, runtime) = (Arc::new(self), comm.clone(), comm.runtime());
-        let start = move || Arc::clone(&kept).spawn(&own, ticket);
+        let kept = Arc::new(self);
+        let start = move || series.start(Arc::clone(&kept));
         runtime.persistent(runtime.label_of(comm), Arc::new(start))
     }
 
     fn spawn(self: Arc<Self>, comm: &Communicator, ticket: Ticket) -> Result<RequestId> {
+        self.collective.check(comm)?;
         let (own, runtime) = (comm.clone(), comm.runtime());
         runtime.spawn(runtime.label_of(comm), async move {
             let mut call = Call::new(&own, self.collective.name(), ticket);
             let ended = self.collective.clone().dispatch(&mut call).await;
             call.finish(ended).into()
         })
+    }
+}
+
+/// The rounds of a persistent collective. All have the sequence number that it was made with, since
+/// ranks may start their persistent requests in different orders.
+pub struct Series {
+    comm: Communicator,
+    ticket: Ticket,
+}
+
+impl Series {
+    pub fn new(comm: &Communicator) -> Self {
+        Self { comm: comm.clone(), ticket: Ticket::take(comm, Form::Persistent) }
+    }
+
+    /// Starts a round. The last must be over.
+    pub fn start(&self, round: Arc<Kept>) -> Result<RequestId> {
+        round.spawn(&self.comm, self.ticket)
     }
 }

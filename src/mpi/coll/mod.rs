@@ -33,8 +33,10 @@ use super::{Communicator, Rank, Result};
 use crate::datatype::{Sink, Source};
 pub use blocks::Blocks;
 pub(super) use call::Call;
-pub use collective::Collective;
+pub use collective::{Collective, Reduction};
+pub use dispatch::Root;
 pub use kept::Kept;
+pub(super) use kept::Series;
 pub use operands::Operands;
 use operands::Reducer;
 

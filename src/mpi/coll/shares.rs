@@ -21,7 +21,9 @@ impl<'a> Shares<'a> {
             Some(counts) => counts.len() == size as usize && sum(counts) == total.into(),
         };
         if !fits {
-            let message = format_args!("the shares of {size} ranks do not add up to {total} items");
+            let message = format_args!(
+                "each of {size} ranks needs a share, and the shares must fit the buffers"
+            );
             return Err(Error::new(ErrorClass::Count, message));
         }
         Ok(Self { counts, each: total / u64::from(size), size })
