@@ -15,7 +15,7 @@ mod guard;
 mod inter;
 #[allow(unsafe_code)]
 mod kept;
-pub(super) mod messages;
+mod messages;
 mod neighbors;
 #[allow(unsafe_code)]
 mod operands;
