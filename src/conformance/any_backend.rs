@@ -71,6 +71,12 @@ unsafe impl Bulk for AnyBackend {
         }
     }
 
+    fn conclude(&mut self, link: LinkId, key: &BulkKey) {
+        if let Some(bulk) = self.backend.bulk() {
+            bulk.conclude(link, key);
+        }
+    }
+
     unsafe fn read(&mut self, link: LinkId, read: Read) -> Result<(), Error> {
         let missing = || Error::Unavailable("it has no bulk transfers".to_owned());
         // SAFETY: this method's caller makes the same promise.

@@ -16,6 +16,7 @@ pub use super::engine::point_to_point::{
 pub use super::engine::request::RequestId;
 pub use super::engine::runtime::{Runtime, Started, runtime};
 pub use super::group::ranks_in_ranges;
+pub use super::memory::{alignment_hint, allocate};
 pub use super::op::{Op, Operation, UserFunction};
-pub use crate::memory::{MemoryKey, SharedMemory};
+pub use crate::memory::{Allocation, KnownRange, MemoryKey, Place, SharedMemory};
 pub use crate::support::biased_lock::{BiasedGuard, BiasedLock};

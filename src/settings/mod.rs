@@ -56,7 +56,7 @@ settings! {
     spin: Duration = "WEFT_SPIN", "5ms";
     /// Largest message sent through shared memory without waiting for its receive, up to 32K.
     shm_eager: u64 = "WEFT_SHM_EAGER", "16K";
-    /// Copy large messages straight between processes, where the kernel allows it.
+    /// Have the kernel copy large messages straight between processes, where it allows that.
     shm_single_copy: bool = "WEFT_SHM_SINGLE_COPY", "on";
     /// Forces the algorithms of collectives, such as chain or allreduce:halving,bcast:binary. It
     /// must be the same on every rank. Empty: chosen by size.

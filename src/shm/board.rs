@@ -12,12 +12,17 @@ const FRONT: u64 = 1 << 32;
 const HELPER_FAILED: u32 = 1 << 31;
 
 /// What is to be copied. Addresses are in the sender and in the receiver.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Task {
     pub source: u64,
     pub destination: u64,
     pub len: u64,
     pub chunk: u64,
+    /// The sender's name for the exposure that holds the source.
+    pub ticket: u64,
+    /// The key of granted memory that holds the destination, or zero, and its address.
+    pub memory: u64,
+    pub base: u64,
 }
 
 impl Task {
@@ -32,7 +37,7 @@ impl Task {
             source: self.source.wrapping_add(offset),
             destination: self.destination.wrapping_add(offset),
             len: self.chunk.min(self.len - offset),
-            chunk: self.chunk,
+            ..*self
         }
     }
 }
@@ -43,7 +48,7 @@ impl Task {
 pub struct Posting {
     /// The unclaimed chunks: the first in the high half, and their end in the low half.
     unclaimed: AtomicU64,
-    task: [AtomicU64; 4],
+    task: [AtomicU64; 7],
     /// How many chunks the sender has finished, and whether any of them failed.
     helped: AtomicU32,
 }
@@ -51,7 +56,8 @@ pub struct Posting {
 impl Posting {
     /// Receiver: posts a task, once the last one here is [settled](Self::settled).
     pub fn post(&self, task: &Task) {
-        let values = [task.source, task.destination, task.len, task.chunk];
+        let &Task { source, destination, len, chunk, ticket, memory, base } = task;
+        let values = [memory, base, source, destination, len, chunk, ticket];
         self.task.iter().zip(values).for_each(|(field, value)| field.store(value, Relaxed));
         self.helped.store(0, Relaxed);
         // Pairs with the acquire in `claim_back`.
@@ -79,15 +85,20 @@ impl Posting {
         (helped & !HELPER_FAILED == taken).then_some(helped & HELPER_FAILED == 0)
     }
 
+    /// Sender: whether the task's destination is granted memory. It may change before a claim.
+    pub fn seems_mapped(&self) -> bool {
+        self.task[0].load(Relaxed) != 0
+    }
+
     /// Sender: takes the last unclaimed chunk. It must [`report`](Self::report) on it.
     #[inline]
     pub fn claim_back(&self) -> Option<Task> {
         let take = |range| (front(range) < back(range)).then(|| range - 1);
         let range = self.unclaimed.fetch_update(Acquire, Relaxed, take).ok()?;
         // Read after the claim, which keeps the receiver from posting another task here.
-        let [source, destination, len, chunk] =
+        let [memory, base, source, destination, len, chunk, ticket] =
             self.task.each_ref().map(|field| field.load(Relaxed));
-        Some(Task { source, destination, len, chunk }.part(back(range) - 1))
+        Some(Task { source, destination, len, chunk, ticket, memory, base }.part(back(range) - 1))
     }
 
     /// Sender: it has stopped touching the chunk that it claimed.

@@ -1,10 +1,13 @@
-//! Copies between two processes' buffers through the kernel.
+//! Copies between two processes' buffers, with the work shared between them.
 
 use std::collections::VecDeque;
-use std::io;
+
+use slab::Slab;
 
 use super::board::{Posting, Task};
-use crate::transport::{Error, Read};
+use super::bulk::{Exposure, Granted};
+use super::reach::{self, View, through_kernel};
+use crate::transport::{Error, Region};
 
 /// Reads of one link that can be under way at once.
 pub const POSTINGS: usize = 8;
@@ -22,17 +25,33 @@ pub type Board = [Posting; POSTINGS];
 pub struct Copier {
     /// The peer, unless it is in a PID namespace that this process cannot see.
     pid: Option<libc::pid_t>,
+    /// Whether this side can help through the kernel, and through a mapping.
     may_write: bool,
+    may_map: bool,
+    /// Regions of this side that the peer may be reading, by ticket.
+    exposed: Slab<Region>,
     /// Reads under way, each at the same index as its posting.
     started: [Option<Job>; POSTINGS],
     /// Their indices, oldest first.
     order: VecDeque<usize>,
-    waiting: VecDeque<Read>,
+    waiting: VecDeque<Order>,
     next_to_help: usize,
+}
+
+/// A read that is to be done.
+pub struct Order {
+    pub id: u64,
+    pub source: Exposure,
+    /// Of the source, if it is mapped here.
+    pub view: Option<View>,
+    pub destination: Region,
+    /// What the destination lies in.
+    pub granted: Granted,
 }
 
 struct Job {
     id: u64,
+    view: Option<View>,
     task: Task,
     /// The next chunk, when the task is not on the board.
     alone_at: Option<u32>,
@@ -53,11 +72,36 @@ impl Copier {
         Self {
             pid,
             may_write: pid.is_some(),
+            may_map: true,
+            exposed: Slab::new(),
             started: Default::default(),
             order,
             waiting,
             next_to_help: 0,
         }
+    }
+
+    /// Has it copy through mappings only.
+    pub fn shun_kernel(&mut self) {
+        (self.pid, self.may_write) = (None, false);
+    }
+
+    /// Returns the region's ticket.
+    ///
+    /// # Safety
+    ///
+    /// It stays readable until it is revoked, or [`stop`](Self::stop) is called.
+    pub unsafe fn expose(&mut self, region: Region) -> u64 {
+        self.exposed.insert(region) as u64
+    }
+
+    /// Returns whether it was exposed.
+    pub fn revoke(&mut self, ticket: u64) -> bool {
+        self.exposed.try_remove(ticket as usize).is_some()
+    }
+
+    pub fn exposures(&self) -> usize {
+        self.exposed.len()
     }
 
     pub fn reads(&self) -> usize {
@@ -69,8 +113,8 @@ impl Copier {
     /// # Safety
     ///
     /// Its destination stays writable until a step has finished it, or [`stop`](Self::stop) returns.
-    pub unsafe fn add(&mut self, read: Read) {
-        self.waiting.push_back(read);
+    pub unsafe fn add(&mut self, order: Order) {
+        self.waiting.push_back(order);
     }
 
     /// Starts the waiting reads that there is room for. Returns whether any went on the board.
@@ -78,21 +122,28 @@ impl Copier {
     pub fn start(&mut self, board: &Board, exchanging: bool) -> bool {
         let mut posted = false;
         while self.order.len() < POSTINGS
-            && let Some(Read { id, key, destination }) = self.waiting.pop_front()
+            && let Some(Order { id, source, view, destination, granted }) = self.waiting.pop_front()
         {
             let len = destination.len as u64;
             let lone = self.reads() == 0;
             let split = lone && !exchanging && len >= MIN_SHARED;
             let chunk = if split { (len / 2).next_multiple_of(4096) } else { len }.min(MAX_CHUNK);
-            let task =
-                Task { source: key.0[0], destination: destination.address as u64, len, chunk };
+            let task = Task {
+                source: source.address,
+                destination: destination.address as u64,
+                len,
+                chunk,
+                ticket: source.ticket,
+                memory: granted.key,
+                base: granted.base,
+            };
             let shared = !lone || chunk < len;
             let index = self.started.iter().position(Option::is_none).unwrap_or_default();
             if shared {
                 board[index].post(&task);
             }
             self.started[index] =
-                Some(Job { id, task, alone_at: (!shared).then_some(0), failure: None });
+                Some(Job { id, view, task, alone_at: (!shared).then_some(0), failure: None });
             self.order.push_back(index);
             posted |= shared;
         }
@@ -106,21 +157,25 @@ impl Copier {
         for (position, &index) in self.order.iter().enumerate() {
             let (Some(job), posting) = (&mut self.started[index], &board[index]) else { continue };
             while let Some(chunk) = job.claim(posting) {
-                let part = job.task.part(chunk);
+                let Task { source, destination, len, .. } = job.task.part(chunk);
                 // SAFETY: the part lies in the destination, which `add` was promised.
-                job.failure = unsafe {
-                    transfer(
-                        libc::process_vm_readv,
-                        self.pid,
-                        part.destination,
-                        part.source,
-                        part.len,
-                    )
-                }
-                .err()
-                .map(|error| Error::Failed(format!("process_vm_readv: {error}")));
+                let result = unsafe {
+                    match &job.view {
+                        Some(view) => view.read(destination, source, len),
+                        None => through_kernel(
+                            libc::process_vm_readv,
+                            self.pid,
+                            destination,
+                            source,
+                            len,
+                        ),
+                    }
+                };
+                job.failure = result
+                    .err()
+                    .map(|error| Error::Failed(format!("reading the peer's memory: {error}")));
                 step.copied = true;
-                allowance = allowance.saturating_sub(part.len);
+                allowance = allowance.saturating_sub(len);
                 if allowance == 0 {
                     return step;
                 }
@@ -143,28 +198,51 @@ impl Copier {
     }
 
     /// Copies one chunk of one of the peer's reads. Returns whether there was any.
-    pub fn help(&mut self, board: &Board) -> bool {
-        if !self.may_write {
+    pub fn help(&mut self, board: &Board, view: impl FnOnce(Granted) -> Option<View>) -> bool {
+        if self.exposed.is_empty() {
             return false;
         }
         let claim = |turn: usize| {
             let index = (self.next_to_help + turn) % POSTINGS;
-            board[index].claim_back().map(|part| (index, part))
+            let able = self.may_write || (self.may_map && board[index].seems_mapped());
+            able.then(|| board[index].claim_back())?.map(|part| (index, part))
         };
         let Some((index, part)) = (0..POSTINGS).find_map(claim) else { return false };
-        // SAFETY: this process's memory is only read, and by the kernel, which checks the address.
-        let result = unsafe {
-            transfer(libc::process_vm_writev, self.pid, part.source, part.destination, part.len)
-        };
-        board[index].report(result.is_ok());
-        // A fault is no refusal: the send may have been abandoned, and its memory freed.
-        self.may_write = result.err().is_none_or(|e| e.raw_os_error() == Some(libc::EFAULT));
+        let view = view(Granted { key: part.memory, base: part.base });
+        self.may_map &= view.is_some() || part.memory == 0;
+        board[index].report(self.write(&part, view));
         self.next_to_help = index;
         true
     }
 
-    /// Drops every read, and waits until the peer writes to none of them or `peer_is_gone`.
+    /// Returns whether the part has been copied.
+    fn write(
+        &mut self,
+        &Task { source, destination, len, ticket, .. }: &Task,
+        view: Option<View>,
+    ) -> bool {
+        // The send may have been abandoned, and its memory freed.
+        let exposed = self.exposed.get(ticket as usize).is_some_and(|region| {
+            source.wrapping_sub(region.address as u64).saturating_add(len) <= region.len as u64
+        });
+        match view {
+            // SAFETY: the source lies in an exposed region.
+            Some(view) => exposed && unsafe { view.write(source, destination, len) }.is_ok(),
+            None if exposed && self.may_write => {
+                // SAFETY: this process's memory is only read.
+                let result = unsafe {
+                    through_kernel(libc::process_vm_writev, self.pid, source, destination, len)
+                };
+                self.may_write = result.as_ref().err().is_none_or(reach::is_fault);
+                result.is_ok()
+            }
+            None => false,
+        }
+    }
+
+    /// Drops every exposure and read, and waits until the peer writes to none of them or `peer_is_gone`.
     pub fn stop(&mut self, board: &Board, peer_is_gone: impl Fn() -> bool) {
+        self.exposed.clear();
         self.waiting.clear();
         for index in self.order.drain(..) {
             if let Some(job) = self.started[index].take().filter(|job| job.alone_at.is_none()) {
@@ -186,38 +264,5 @@ impl Job {
             Some(next) if self.failure.is_some() || *next == self.task.chunks() => None,
             Some(next) => Some(std::mem::replace(next, *next + 1)),
         }
-    }
-}
-
-type Call = unsafe extern "C" fn(
-    libc::pid_t,
-    *const libc::iovec,
-    libc::c_ulong,
-    *const libc::iovec,
-    libc::c_ulong,
-    libc::c_ulong,
-) -> libc::ssize_t;
-
-/// # Safety
-///
-/// If `call` writes to `local`, those `len` bytes may be written.
-unsafe fn transfer(
-    call: Call,
-    pid: Option<libc::pid_t>,
-    local: u64,
-    remote: u64,
-    len: u64,
-) -> io::Result<()> {
-    let pid = pid.ok_or(io::ErrorKind::NotFound)?;
-    let vector = |address| libc::iovec {
-        iov_base: std::ptr::with_exposed_provenance_mut(address as usize),
-        iov_len: len as usize,
-    };
-    // SAFETY: the vectors outlive the call, and the caller vouches for the local one.
-    match unsafe { call(pid, &vector(local), 1, &vector(remote), 1, 0) } {
-        -1 => Err(io::Error::last_os_error()),
-        // It stops short only at memory that the kernel cannot pin.
-        copied if copied as u64 != len => Err(io::Error::from_raw_os_error(libc::EFAULT)),
-        _ => Ok(()),
     }
 }

@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
 
 use super::Shm;
+use super::bulk::Granted;
+use super::reach::View;
 use super::socket::{self, Socket};
 use crate::memory::{self, MemoryKey, SharedMemory, Witness};
 use crate::transport::preamble::Preamble;
@@ -47,6 +49,16 @@ impl Grants {
 
     pub fn forget(&mut self, key: MemoryKey) {
         self.taken.remove(&key);
+    }
+
+    /// The mapping of what the peer says it has granted.
+    pub fn view(&mut self, socket: &Socket, Granted { key, base }: Granted) -> Option<View> {
+        let key = Some(MemoryKey(key)).filter(|&key| key != MemoryKey::NONE)?;
+        if !self.taken.contains_key(&key) {
+            // The link is being polled anyway, and a closed socket stays so for the next scan.
+            socket.listen(self);
+        }
+        Some(View { memory: self.taken.get(&key)?.as_ref().ok()?.clone(), base })
     }
 
     pub fn taken(&self, key: MemoryKey) -> Option<&Result<SharedMemory, Error>> {

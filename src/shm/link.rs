@@ -5,17 +5,17 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::Shm;
 use super::attention::Calm;
-use super::copier::Copier;
+use super::bulk::{Exposure, Granted};
+use super::copier::{Copier, Order};
 use super::grants::Grants;
 use super::ring::{Reader, Writer};
 use super::segment::{self, Segment, Side};
 use super::socket::{Doorbell, Socket};
 use super::sync::fence;
-use crate::memory::SharedMemory;
+use crate::memory::{Place, SharedMemory};
 use crate::support::membarrier::Scope;
-use crate::transport::{Bulk, BulkKey, Error, Events, Header, LinkId, Read, Region};
+use crate::transport::{Error, Events, Header, LinkId, Read, Region};
 
 pub struct Link {
     writer: Writer,
@@ -24,9 +24,7 @@ pub struct Link {
     calm: Calm,
     pub watched: bool,
     pub recently_used: bool,
-    /// Regions of this side that the peer may be reading.
-    exposures: usize,
-    copier: Box<Copier>,
+    pub copier: Box<Copier>,
     grants: Box<Grants>,
     socket: Socket,
     /// The process that made the link. A forked child must leave it alone.
@@ -69,7 +67,6 @@ impl Link {
 
             watched: false,
             recently_used: true,
-            exposures: 0,
             copier: Box::new(Copier::new(socket.pid)),
             grants: Box::default(),
             socket,
@@ -198,7 +195,7 @@ impl Link {
 
     /// Whether nothing has come since this was last asked, and nothing is under way.
     pub fn went_quiet(&mut self) -> bool {
-        !std::mem::take(&mut self.recently_used) && self.reads() + self.exposures == 0
+        !std::mem::take(&mut self.recently_used) && self.reads() + self.exposures() == 0
     }
 
     pub fn reads(&self) -> usize {
@@ -206,7 +203,34 @@ impl Link {
     }
 
     pub fn exposures(&self) -> usize {
-        self.exposures
+        self.copier.exposures()
+    }
+
+    /// Lets the peer map the arena that `region` lies in, if there is one and that works at once.
+    pub fn grant_around(&mut self, region: Region) -> Granted {
+        match Place::of(region.address, region.len) {
+            Some(Place { memory, .. }) if self.grant(&memory) == Ok(true) => {
+                Granted { key: memory.key().0, base: memory.as_ptr().addr() as u64 }
+            }
+            _ => Granted::default(),
+        }
+    }
+
+    /// `exchanging` is as for [`Copier::start`].
+    ///
+    /// # Safety
+    ///
+    /// As for [`Copier::add`].
+    pub unsafe fn start_read(&mut self, Read { id, key, destination }: Read, exchanging: bool) {
+        let source = Exposure::from(key);
+        let view = self.grants.view(&self.socket, source.granted);
+        let order =
+            Order { id, source, view, destination, granted: self.grant_around(destination) };
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.copier.add(order) };
+        if self.copier.start(&self.segment.inbound().board, exchanging) {
+            self.notify();
+        }
     }
 
     /// Returns whether anything was copied or finished.
@@ -231,7 +255,8 @@ impl Link {
 
     /// Does one chunk of the peer's reads. Returns whether there was any.
     pub fn help(&mut self) -> bool {
-        let helped = self.exposures > 0 && self.copier.help(&self.segment.outbound().board);
+        let view = |granted| self.grants.view(&self.socket, granted);
+        let helped = self.copier.help(&self.segment.outbound().board, view);
         if helped {
             self.notify();
         }
@@ -241,7 +266,6 @@ impl Link {
     /// On return, the peer no longer writes to this process, and trusts nothing that it reads.
     pub fn close(&mut self) {
         self.state = State::Closed;
-        self.exposures = 0;
         self.segment.outbound().abandoned.store(1, Relaxed);
         fence(SeqCst);
         self.copier.stop(&self.segment.inbound().board, || self.socket.peer_hangs_up());
@@ -255,47 +279,5 @@ impl Drop for Link {
         if self.is_open() && self.owner == std::process::id() {
             self.close();
         }
-    }
-}
-
-impl Shm {
-    /// The key for what lies `offset` bytes into an exposed region.
-    pub fn key_at(BulkKey([address, ..]): BulkKey, offset: u64) -> BulkKey {
-        BulkKey([address.wrapping_add(offset), 0, 0, 0])
-    }
-}
-
-// SAFETY: exposed regions are only read, and by the kernel. A destination is written by
-// `Copier::step` and by the peer's claimed chunks, and both a finished read and `Link::close` wait
-// for those. `advance_reads` covers regions that were revoked early.
-unsafe impl Bulk for Shm {
-    unsafe fn expose(&mut self, id: LinkId, region: Region) -> Option<BulkKey> {
-        let link =
-            self.links.get_mut(id.0 as usize).filter(|link| self.single_copy && link.is_open())?;
-        link.exposures += 1;
-        self.exposures += 1;
-        self.watch(id.0 as usize);
-        Some(BulkKey([region.address as u64, 0, 0, 0]))
-    }
-
-    fn revoke(&mut self, id: LinkId, _: &BulkKey) {
-        if let Some(link) = self.links.get_mut(id.0 as usize).filter(|link| link.exposures > 0) {
-            link.exposures -= 1;
-            self.exposures -= 1;
-        }
-    }
-
-    unsafe fn read(&mut self, id: LinkId, read: Read) -> Result<(), Error> {
-        let link =
-            self.links.get_mut(id.0 as usize).filter(|link| self.single_copy && link.is_open());
-        let link = link.ok_or(Error::Closed)?;
-        // SAFETY: this method's caller makes the same promise.
-        unsafe { link.copier.add(read) };
-        if link.copier.start(&link.segment.inbound().board, self.exposures > 0) {
-            link.notify();
-        }
-        self.reads += 1;
-        self.watch(id.0 as usize);
-        Ok(())
     }
 }

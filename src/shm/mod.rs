@@ -1,16 +1,20 @@
 //! The shared-memory backend, for peers on one host.
 //!
 //! A link is a memfd with a [ring] for each direction, handed over a Unix socket. The socket stays
-//! open as the link's doorbell, and closes when the peer dies. Large payloads skip the ring: the
-//! kernel copies them from buffer to buffer, on both sides' cores.
+//! open as the link's doorbell, and closes when the peer dies. Large payloads skip the ring: they
+//! are copied from buffer to buffer on both sides' cores, through a mapping or by the kernel.
 
 mod attention;
 mod board;
+#[allow(unsafe_code)]
+mod bulk;
 #[allow(unsafe_code)]
 mod copier;
 mod grants;
 #[allow(unsafe_code)]
 mod link;
+#[allow(unsafe_code)]
+mod reach;
 #[allow(unsafe_code)]
 mod ring;
 #[allow(unsafe_code)]
@@ -273,7 +277,10 @@ impl Shm {
         }
     }
 
-    fn add(&mut self, link: Link) -> std::io::Result<LinkId> {
+    fn add(&mut self, mut link: Link) -> std::io::Result<LinkId> {
+        if !self.single_copy {
+            link.copier.shun_kernel();
+        }
         let index = self.links.vacant_key();
         register(&self.epoll, link.socket(), LINK + index as u64)?;
         self.links.insert(link);

@@ -29,6 +29,12 @@ pub unsafe trait Bulk: Transport {
     /// Ends an exposure.
     fn revoke(&mut self, link: LinkId, key: &BulkKey);
 
+    /// Like [`revoke`](Self::revoke), when the peer has said that it reads no more. So a backend
+    /// need not shut it out.
+    fn conclude(&mut self, link: LinkId, key: &BulkKey) {
+        self.revoke(link, key);
+    }
+
     /// Starts to fill a buffer from the start of a region that the peer on `link` has exposed.
     /// The key comes from the peer, and may be nonsense. After `Ok`, exactly one
     /// [`Events::read_done`](super::Events::read_done) follows, unless the link closes first.

@@ -16,15 +16,17 @@ pub struct Budget {
     pub send_slots: usize,
     /// The most bytes of a user's buffer in one registration.
     pub piece: usize,
+    /// The most bytes that stay registered between transfers.
+    pub kept: usize,
 }
 
 impl Budget {
-    /// Fixed buffers take up to 3/8 of the limit, and four pieces each way take half.
+    /// Fixed buffers take up to 3/8 of the limit, four pieces each way half, and what is kept 1/8.
     pub fn of_process() -> Self {
         let limit = limit().map_or(usize::MAX, |bytes| bytes as usize);
         let send_slots = (limit / 8 / SLOT).clamp(4, 128);
         let piece = 1 << (limit / 16).clamp(64 << 10, 1 << 20).ilog2();
-        Self { receive_slots: 2 * send_slots, send_slots, piece }
+        Self { receive_slots: 2 * send_slots, send_slots, piece, kept: limit / 8 }
     }
 }
 

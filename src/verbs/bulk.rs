@@ -1,7 +1,6 @@
-//! RDMA reads between users' buffers. Each piece is registered for its own transfer alone, since
-//! Weft cannot know when a user's memory is freed.
+//! RDMA reads between users' buffers. Each piece is registered for its own transfer alone, unless
+//! Weft knows when its memory is freed: see [`cache`](super::cache).
 
-use super::device::Registration;
 use super::fabric::READ_DEPTH;
 use super::link::{State, Work};
 use super::sys::{self, SendWr, Sge};
@@ -13,16 +12,16 @@ const MARK: u64 = u64::from_le_bytes(*b"WEFTRDMA");
 
 // SAFETY: the device reaches a user's buffer only through its registration, which allows no write
 // to an exposed region. That is dropped before a revocation or a disconnection returns, and before
-// a read is reported. Deregistering waits for the device, and any later access fails.
+// a failed read is reported. Deregistering waits for the device, and any later access fails. Only a
+// transfer that has ended leaves its registration to the cache.
 unsafe impl Bulk for Verbs {
     unsafe fn expose(&mut self, link: LinkId, region: Region) -> Option<BulkKey> {
         let link = self.links.get_mut(link.0 as usize)?;
         if link.state != State::Open || !link.can_read || region.len > self.profile.max_bulk {
             return None;
         }
-        let device = &self.fabric.chosen.port.device;
         // SAFETY: the region is readable until it is revoked or the link is disconnected.
-        let registered = unsafe { Registration::new(device, region, sys::IBV_ACCESS_REMOTE_READ) };
+        let registered = unsafe { self.cache.lend(region, sys::IBV_ACCESS_REMOTE_READ) };
         let registration =
             registered.inspect_err(|error| budget::note_refusal(error, &mut self.warning)).ok()?;
         let key = registration.remote_key;
@@ -33,6 +32,13 @@ unsafe impl Bulk for Verbs {
     fn revoke(&mut self, link: LinkId, key: &BulkKey) {
         if let Some(link) = self.links.get_mut(link.0 as usize) {
             link.exposed.remove(&(key.0[2] as u32));
+        }
+    }
+
+    fn conclude(&mut self, link: LinkId, key: &BulkKey) {
+        let link = self.links.get_mut(link.0 as usize);
+        if let Some(loan) = link.and_then(|link| link.exposed.remove(&(key.0[2] as u32))) {
+            self.cache.give_back(loan);
         }
     }
 
@@ -51,10 +57,9 @@ unsafe impl Bulk for Verbs {
             return Err(refuse("the read is longer than the port's largest message"));
         }
         // SAFETY: the destination is writable until the read is reported or the link disconnected.
-        let registration =
-            unsafe { Registration::new(&port.device, destination, sys::IBV_ACCESS_LOCAL_WRITE) }
-                .inspect_err(|error| budget::note_refusal(error, &mut self.warning))
-                .map_err(|error| refuse(&budget::explain(&error)))?;
+        let registration = unsafe { self.cache.lend(destination, sys::IBV_ACCESS_LOCAL_WRITE) }
+            .inspect_err(|error| budget::note_refusal(error, &mut self.warning))
+            .map_err(|error| refuse(&budget::explain(&error)))?;
         let serial = self.next_read;
         self.next_read = serial.wrapping_add(1);
         let request = SendWr {

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
-use super::device::Registration;
+use super::cache::Loan;
 use super::fabric::{Connection, SEND_DEPTH};
 use super::sys::{self, SendWr, Sge};
 
@@ -81,9 +81,9 @@ pub struct Link {
     /// Whether the peer has shown life since the last review.
     pub heard: bool,
     /// By remote key.
-    pub exposed: FxHashMap<u32, Registration>,
+    pub exposed: FxHashMap<u32, Loan>,
     /// By serial number, with the endpoint's id.
-    pub reads: FxHashMap<u32, (u64, Registration)>,
+    pub reads: FxHashMap<u32, (u64, Loan)>,
     pub can_read: bool,
 }
 

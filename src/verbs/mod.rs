@@ -9,6 +9,8 @@ mod budget;
 #[allow(unsafe_code)]
 mod bulk;
 #[allow(unsafe_code)]
+mod cache;
+#[allow(unsafe_code)]
 mod datagrams;
 #[allow(unsafe_code)]
 mod device;
@@ -41,6 +43,7 @@ use crate::transport::{
     Urgency,
 };
 use budget::Budget;
+use cache::Cache;
 use device::Completions;
 use door::{Door, Order};
 use fabric::{Connection, Fabric};
@@ -65,6 +68,7 @@ pub(crate) struct Verbs {
     /// Links by the number of the queue pair that carries their frames.
     numbers: FxHashMap<u32, usize>,
     buffers: Buffers,
+    cache: Arc<Cache>,
     /// Links that failed outside a poll, for the next one to report.
     failures: Vec<(usize, Error)>,
     next_read: u32,
@@ -119,6 +123,7 @@ impl Verbs {
             links: Slab::new(),
             numbers: FxHashMap::default(),
             buffers,
+            cache: Cache::new(&port.device, &budget),
             failures: Vec::new(),
             next_read: 0,
             warning: None,

@@ -133,8 +133,12 @@ impl Verbs {
     fn on_read(&mut self, index: usize, serial: u32, done: &Wc, events: &mut dyn Events) {
         let Some(link) = self.links.get_mut(index) else { return };
         let Some((id, registration)) = link.reads.remove(&serial) else { return };
-        drop(registration);
         let succeeded = done.status == sys::IBV_WC_SUCCESS;
+        if succeeded {
+            self.cache.give_back(registration);
+        } else {
+            drop(registration);
+        }
         link.can_read &= succeeded;
         let result = if succeeded { Ok(()) } else { Err(self.cause(done)) };
         events.read_done(LinkId(index as u32), id, result);

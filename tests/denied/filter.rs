@@ -33,13 +33,21 @@ const ERRNO: i32 = libc::EACCES;
 
 /// For this thread and those that it starts.
 pub fn deny(calls: &[Call]) {
+    answer(calls, SeccompAction::Errno(ERRNO as u32));
+}
+
+pub fn kill_at(calls: &[Call]) {
+    answer(calls, SeccompAction::KillProcess);
+}
+
+fn answer(calls: &[Call], action: SeccompAction) {
     if calls.is_empty() {
         return;
     }
     let filter = SeccompFilter::new(
         calls.iter().map(|call| (call.number(), Vec::new())).collect(),
         SeccompAction::Allow,
-        SeccompAction::Errno(ERRNO as u32),
+        action,
         std::env::consts::ARCH.try_into().unwrap(),
     );
     seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();

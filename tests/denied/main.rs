@@ -4,6 +4,7 @@ mod filter;
 #[allow(dead_code)]
 #[path = "../mpi/harness.rs"]
 mod harness;
+mod mapped;
 mod traffic;
 
 use weft::endpoint;
@@ -43,9 +44,23 @@ fn exercise(world: &Communicator) -> Result<()> {
     traffic::sender_copies_first(world)?;
     traffic::all_at_once(world)?;
     traffic::one_at_a_time(world)?;
+    for (from_mapped, to_mapped) in [(true, false), (false, true), (true, true)] {
+        mapped::transfer(world, from_mapped, to_mapped)?;
+    }
+    mapped::receiver_copies_alone(world)?;
+    mapped::sender_copies_alone(world)?;
     traffic::sleep_and_wake(world)?;
     traffic::rally(world, 0)?;
     traffic::rally_in_two_threads(world)
+}
+
+#[test]
+fn mapped_memory_needs_no_kernel_copy() {
+    harness::processes(2, |world| {
+        filter::kill_at(&[Read, Write]);
+        mapped::transfer(world, true, true)?;
+        mapped::sender_copies_alone(world)
+    });
 }
 
 macro_rules! jobs {

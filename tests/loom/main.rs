@@ -5,6 +5,7 @@
 #[allow(dead_code)]
 #[path = "../../src/shm/attention.rs"]
 mod attention;
+#[allow(dead_code)]
 #[path = "../../src/shm/board.rs"]
 mod board;
 #[allow(dead_code)]
@@ -176,7 +177,8 @@ fn every_chunk_is_copied_once_before_its_read_ends() {
         let helper = helper(&shared);
         let mut copied = Vec::new();
         for (destination, len) in [(0, 3), (3, 2)] {
-            let task = Task { source: destination + 100, destination, len, chunk: 1 };
+            let task =
+                Task { source: destination + 100, destination, len, chunk: 1, ..Task::default() };
             shared.posting.post(&task);
             while let Some(chunk) = shared.posting.claim_front() {
                 shared.destination.write(cell(&task.part(chunk)));
@@ -196,7 +198,7 @@ fn a_withdrawn_read_is_no_longer_written() {
     model(|| {
         let shared = Arc::<Shared>::default();
         let helper = helper(&shared);
-        let task = Task { source: 100, destination: 0, len: 5, chunk: 1 };
+        let task = Task { source: 100, destination: 0, len: 5, chunk: 1, ..Task::default() };
         shared.posting.post(&task);
         shared.posting.withdraw();
         await_helper(&shared, &task);

@@ -1,6 +1,7 @@
 //! The verbs backend on a real or a software device. `hw-ci/verbs` provides one.
 
 mod peers;
+mod registrations;
 mod spy;
 
 use std::time::Duration;
@@ -17,6 +18,8 @@ const TESTS: &[(&str, fn())] = &[
     ("bad_settings_are_explained", bad_settings_are_explained),
     ("a_long_message_goes_by_reads_that_the_port_allows", peers::long_message),
     ("a_low_memory_limit_makes_it_copy", peers::low_memory_limit),
+    ("registrations_are_kept_for_known_memory", registrations::kept_for_known_memory),
+    ("registrations_are_kept_within_the_limit", registrations::kept_within_the_limit),
     ("a_killed_peer_is_an_error_and_the_others_go_on", peers::killed_peer),
     ("a_busy_peer_is_reached_and_not_lost", peers::busy_peer),
     ("a_wrong_token_or_key_opens_nothing", peers::wrong_secrets),

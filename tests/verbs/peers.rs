@@ -10,8 +10,8 @@ use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use weft::conformance::built_in;
 use weft::endpoint::{Builder, Endpoint, Error, Filter, Peer};
 
-use crate::settings;
 use crate::spy::{Seen, Spy};
+use crate::{registrations, settings};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Soft-RoCE's largest message, which it does not enforce.
@@ -22,16 +22,22 @@ pub fn play_part() -> bool {
     match env::var("VERBS_TEST_PART").unwrap_or_default().split_once(' ') {
         Some(("echo", address)) => echo(address),
         Some(("limit", kib)) => under_limit(kib.parse().unwrap()),
+        Some(("registrations", "unlimited")) => registrations::unlimited(),
+        Some(("registrations", "limited")) => registrations::limited(),
         _ => return false,
     }
     true
 }
 
 /// It is killed with this value.
-struct Process(Child);
+pub struct Process(Child);
 
 impl Process {
-    fn start(part: String) -> Self {
+    pub fn succeeds(mut self) -> bool {
+        self.0.wait().unwrap().success()
+    }
+
+    pub fn start(part: String) -> Self {
         let mut command = Command::new(env::current_exe().unwrap());
         Self(command.env("VERBS_TEST_PART", part).stdin(Stdio::null()).spawn().unwrap())
     }
@@ -44,7 +50,7 @@ impl Drop for Process {
     }
 }
 
-fn builder() -> Builder {
+pub fn builder() -> Builder {
     Endpoint::builder().settings(settings())
 }
 
@@ -80,16 +86,19 @@ pub fn long_message() {
 
 pub fn low_memory_limit() {
     for kib in [64, 1024, 8192] {
-        assert!(Process::start(format!("limit {kib}")).0.wait().unwrap().success(), "{kib} KiB");
+        assert!(Process::start(format!("limit {kib}")).succeeds(), "{kib} KiB");
     }
 }
 
-fn under_limit(kib: u64) {
-    let bytes = Some(kib << 10);
+pub fn limit_locked_memory(bytes: Option<u64>) {
     setrlimit(Resource::Memlock, Rlimit { current: bytes, maximum: bytes }).unwrap();
     let mut powers = capabilities(None).unwrap();
     powers.effective.remove(CapabilitySet::IPC_LOCK);
     set_capabilities(None, powers).unwrap();
+}
+
+fn under_limit(kib: u64) {
+    limit_locked_memory(Some(kib << 10));
     let advises = |text: &str| text.contains("ulimit -l") && text.contains(&format!("{kib} KiB"));
     if kib == 64 {
         let message = builder().build().expect_err("its buffers cannot fit").to_string();

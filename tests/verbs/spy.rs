@@ -1,5 +1,6 @@
 //! A backend that notes how the bytes went through the one inside it.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use weft::transport::{
@@ -12,6 +13,8 @@ pub struct Seen {
     pub framed: usize,
     pub read: usize,
     pub longest_read: usize,
+    /// Of the exposures. Each registration has its own.
+    pub remote_keys: BTreeSet<u64>,
     pub warnings: Vec<String>,
 }
 
@@ -53,11 +56,17 @@ impl<T: Bulk> Transport for Spy<T> {
 unsafe impl<T: Bulk> Bulk for Spy<T> {
     unsafe fn expose(&mut self, link: LinkId, region: Region) -> Option<BulkKey> {
         // SAFETY: the caller makes the same promise.
-        unsafe { self.0.expose(link, region) }
+        let key = unsafe { self.0.expose(link, region) }?;
+        self.1.lock().unwrap().remote_keys.insert(key.0[2]);
+        Some(key)
     }
 
     fn revoke(&mut self, link: LinkId, key: &BulkKey) {
         self.0.revoke(link, key);
+    }
+
+    fn conclude(&mut self, link: LinkId, key: &BulkKey) {
+        self.0.conclude(link, key);
     }
 
     unsafe fn read(&mut self, link: LinkId, read: Read) -> Result<(), Error> {

@@ -1,12 +1,12 @@
 //! Starting, ending and asking about MPI.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::thread;
 
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 
 use crate::args::{Out, TextOut};
-use crate::fault::{Result, fault};
+use crate::fault::Result;
 use crate::{abi, state, system};
 
 pub fn init() -> Result {
@@ -84,17 +84,4 @@ pub fn wtick() -> f64 {
 
 fn seconds(time: Timespec) -> f64 {
     time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
-}
-
-pub fn alloc_mem(size: u64, base: Out<*mut c_void>) -> Result {
-    let memory = system::allocate(size as usize);
-    base.set(memory.ok_or_else(|| fault!(MPI_ERR_NO_MEM, "the system cannot spare {size} bytes"))?);
-    Ok(())
-}
-
-pub fn free_mem(base: *mut c_void) -> Result {
-    if base.is_null() || system::release(base) {
-        return Ok(());
-    }
-    Err(fault!(MPI_ERR_BASE, "{base:p} did not come from MPI_Alloc_mem, or has been freed"))
 }

@@ -11,6 +11,7 @@ pub mod groups;
 pub mod handles;
 pub mod info;
 pub mod matching_types;
+pub mod memory;
 pub mod packing;
 pub mod point_to_point;
 pub mod reductions;

@@ -97,7 +97,9 @@ impl Messenger {
         let Some(state) = self.roster.peers.get(peer.0) else {
             return handler.received(token, Err(Error::Left(peer)));
         };
-        let readable = state.readable && sink.contiguous().is_some();
+        let backend = &self.backends.slots[route.backend as usize].backend;
+        let mapped = matches!((backend, opening), (Backend::Shm(_), Opening::Exposed { key, .. }) if Shm::is_mapped(key));
+        let readable = (state.readable || mapped) && sink.contiguous().is_some();
         let incoming = Incoming {
             peer,
             route,

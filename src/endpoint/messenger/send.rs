@@ -302,7 +302,7 @@ impl Messenger {
     ) -> Option<()> {
         let send = self.offered(peer, id)?;
         self.sends.get(send).filter(|outgoing| range.end <= outgoing.source.len())?;
-        self.revoke(send, |offset| offset == range.start);
+        self.end_exposures(send, Some(range.start));
         let state = self.roster.peers.get_mut(peer.0)?;
         state.streams.push_back(Stream { send, receive, range, exposed });
         state.join_backlog(peer, &mut self.backlog);
@@ -318,7 +318,7 @@ impl Messenger {
         len: u64,
     ) -> Option<()> {
         let send = self.offered(peer, id)?;
-        self.revoke(send, |offset| offset == start);
+        self.end_exposures(send, Some(start));
         self.settle(handler, send, len);
         Some(())
     }
@@ -349,25 +349,26 @@ impl Messenger {
         }
     }
 
-    /// Ends the exposure of the pieces whose offset is selected.
-    fn revoke(&mut self, send: Key, select: impl Fn(u64) -> bool) {
+    /// Concludes the piece at the offset that the receiver has `answered`, or else revokes all.
+    fn end_exposures(&mut self, send: Key, answered: Option<u64>) {
         // A peer that has been removed took its exposures with its links.
         if let Some(outgoing) = self.sends.get_mut(send)
             && let Some(&PeerState { route, .. }) = self.roster.peers.get(outgoing.peer.0)
             && let Some(bulk) = self.backends.bulk(route)
         {
             outgoing.exposed.retain(|(offset, key)| {
-                let selected = select(*offset);
-                if selected {
-                    bulk.revoke(route.link, key);
+                match answered {
+                    Some(answered) if answered != *offset => return true,
+                    Some(_) => bulk.conclude(route.link, key),
+                    None => bulk.revoke(route.link, key),
                 }
-                !selected
+                false
             });
         }
     }
 
     fn finish_send(&mut self, handler: &mut impl Handler, send: Key, result: Result<(), Error>) {
-        self.revoke(send, |_| true);
+        self.end_exposures(send, None);
         if let Some(outgoing) = self.sends.remove(send) {
             handler.sent(outgoing.token, result);
         }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::datatype::{self, Datatype, Primitive, Sink, Source};
-use crate::mpi::{Error, ErrorClass, Result};
+use crate::mpi::{Error, ErrorClass, Memory, Result};
 use sealed::{Heap, Inline, Readable, Through, Viewed, Writable};
 
 /// Something that can be sent: a number, array, slice, string or struct that is [`IntoBytes`] and
-/// [`Immutable`]; a `Vec`, `Box` or `Arc` of those; or a [`View`]. The compiler infers `K`.
+/// [`Immutable`]; a `Vec`, `Box`, `Arc` or [`Memory`] of those; or a [`View`]. The compiler infers `K`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent as a message",
     note = "a struct needs `#[derive(IntoBytes, Immutable)]`, `#[repr(C)]` and no padding"
@@ -109,6 +109,7 @@ macro_rules! writable_target {
 
 readable_target! {
     <T> Vec<T> as Heap => [T] as Inline;
+    <T> Memory<T> as Heap => [T] as Inline;
     <> String as Heap => str as Inline;
     <T: ?Sized> Box<T> as Heap => T as Inline;
     <K, T: ?Sized> Arc<T> as Through<K> => T as K;
@@ -118,6 +119,7 @@ readable_target! {
 
 writable_target! {
     <T> Vec<T> as Heap => [T] as Inline;
+    <T> Memory<T> as Heap => [T] as Inline;
     <T: ?Sized> Box<T> as Heap => T as Inline;
     <K, T: ?Sized> &mut T as Through<K> => T as K;
 }

@@ -11,6 +11,8 @@ mod data;
 mod handler;
 mod library;
 mod lists;
+#[allow(unsafe_code)]
+mod memory;
 pub mod ops;
 #[allow(unsafe_code)]
 mod owned;
@@ -25,6 +27,7 @@ pub use data::{Buffer, Data, View};
 pub(crate) use handler::HandlerSlot;
 pub use library::{Builder, Mpi};
 pub use lists::{Waitable, test_all, test_any, test_some, wait_all, wait_any, wait_some};
+pub use memory::Memory;
 pub use owned::{Failed, Persistent, Request};
 pub use scope::{Pending, Scope};
 
