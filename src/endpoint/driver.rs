@@ -22,7 +22,7 @@ pub(crate) use errands::{Errand, Job};
 use futures::Futures;
 pub(crate) use futures::{Ticket, Waiter};
 use sentry::Sentry;
-pub(crate) use sentry::{Owner, Rest};
+pub(crate) use sentry::Owner;
 
 /// The longest sleep when something has no descriptor to wake it.
 const TIMED_STEP: Duration = Duration::from_millis(1);

@@ -54,6 +54,9 @@ settings! {
     eager_budget: u64 = "WEFT_EAGER_BUDGET", "64M";
     /// How long a waiting thread polls before it sleeps.
     spin: Duration = "WEFT_SPIN", "5ms";
+    /// Start a thread that moves MPI's messages and nonblocking collectives while the program
+    /// computes. It makes every call slower.
+    progress_thread: bool = "WEFT_PROGRESS_THREAD", "off";
     /// Largest message sent through shared memory without waiting for its receive, up to 32K.
     shm_eager: u64 = "WEFT_SHM_EAGER", "16K";
     /// Have the kernel copy large messages straight between processes, where it allows that.

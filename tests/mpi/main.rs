@@ -2,6 +2,7 @@
 
 mod collectives;
 mod ending;
+mod futures;
 mod harness;
 mod memory;
 mod messages;

@@ -128,7 +128,10 @@ impl<H: Handler> Driver<H> {
         let ticket = *waiter.0.get_or_insert_with(|| core.futures.issue());
         earlier_waker = core.futures.wakers.remove(&ticket);
         let mut result = ready(&mut core, ticket);
-        let active = result.is_none() && core.progress();
+        let mut active = result.is_none() && core.progress();
+        if result.is_none() && core.handler.needs_attention() {
+            core = driver.attend(core, &mut active);
+        }
         if active {
             result = ready(&mut core, ticket);
         }

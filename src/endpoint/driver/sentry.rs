@@ -118,7 +118,13 @@ impl<H: Handler> Driver<H> {
 
     /// Makes progress on behalf of the thread, and says how it is to rest.
     pub fn look(&self) -> Rest {
-        let mut guard = self.core.lock();
+        let (mut guard, mut attended) = (self.core.lock(), false);
+        if guard.handler.needs_attention() {
+            // The steps of its own errands are no sign that others are active.
+            let relieved = guard.sentry.as_ref().is_some_and(|sentry| sentry.relieved);
+            guard = self.attend(guard, &mut attended);
+            guard.sentry.iter_mut().for_each(|sentry| sentry.relieved = relieved);
+        }
         let core = &mut *guard;
         let me = thread::current().id();
         let Some(mut sentry) = core.sentry.take_if(|sentry| sentry.thread.thread().id() == me)
@@ -128,7 +134,7 @@ impl<H: Handler> Driver<H> {
         core.futures.dismiss_late_spinner();
         let waited = core.futures.are_unattended();
         let relieved = std::mem::take(&mut sentry.relieved);
-        let mut active = core.messenger.progress(&mut core.handler, Scan::All);
+        let mut active = core.messenger.progress(&mut core.handler, Scan::All) || attended;
         core.collect_woken();
         sentry.rest = if (relieved || waited) && !core.futures.are_unattended() {
             Rest::Nap
@@ -137,6 +143,7 @@ impl<H: Handler> Driver<H> {
         } else {
             let timeout = Self::arm(core, Some(&sentry.alarm.0));
             active = core.messenger.progress(&mut core.handler, Scan::All);
+            active |= core.handler.look_around() || core.errands_due() > 0;
             if active { Rest::None } else { Rest::Watch(timeout) }
         };
         let rest = core.sentry.insert(sentry).rest;

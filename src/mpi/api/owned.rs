@@ -1,15 +1,18 @@
 //! Nonblocking and persistent requests that own their buffers.
 
+mod future;
+
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use super::lists::sealed::Handle;
 use super::{Buffer, Data, Message, abort_on_panic};
+use crate::endpoint::driver::Waiter;
 use crate::mpi::raw::{self, RequestId, SendMode};
 use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Status, Tag};
 
-/// A nonblocking operation that owns its buffer until it is complete.
+/// A nonblocking operation that owns its buffer until it is complete. It is also a [`Future`].
 ///
 /// Dropping it never waits: a send goes on, and a receive is cancelled. The buffer is then freed
 /// once nothing uses it, or leaked if its elements have a destructor.
@@ -39,10 +42,14 @@ pub struct Request<B: Send + 'static> {
     comm: Communicator,
     /// Set from the start of the operation until its outcome is taken.
     active: Option<RequestId>,
-    buffer: ManuallyDrop<Pinned<B>>,
+    /// `None` once it has been handed back.
+    buffer: Option<Pinned<B>>,
+    waiter: Waiter,
     is_receive: bool,
     has_destructor: bool,
 }
+
+const SPENT: &str = "a request was used after awaiting it had given its buffer back";
 
 /// A box that may be moved while others point into it.
 struct Pinned<B>(NonNull<B>);
@@ -171,10 +178,8 @@ impl Message {
 impl<B: Send + 'static> Request<B> {
     /// Waits until it is complete, and gives the buffer back.
     pub fn wait(mut self) -> Result<(B, Status), Failed<B>> {
-        match (self.finish(), self.into_buffer()) {
-            (Ok(status), buffer) => Ok((buffer, status)),
-            (Err(error), buffer) => Err(Failed { error, buffer }),
-        }
+        let outcome = self.finish();
+        self.hand_back(outcome)
     }
 
     /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
@@ -193,9 +198,16 @@ impl<B: Send + 'static> Request<B> {
     where
         B: Data<K>,
     {
-        let buffer = ManuallyDrop::new(Pinned(NonNull::from(Box::leak(Box::new(buffer)))));
+        let buffer = Some(Pinned(NonNull::from(Box::leak(Box::new(buffer)))));
         let has_destructor = B::HAS_DESTRUCTOR;
-        Self { comm: comm.clone(), active: None, buffer, is_receive, has_destructor }
+        Self {
+            comm: comm.clone(),
+            active: None,
+            buffer,
+            waiter: Waiter::default(),
+            is_receive,
+            has_destructor,
+        }
     }
 
     fn begin(
@@ -207,39 +219,51 @@ impl<B: Send + 'static> Request<B> {
             return self.comm.report(Err(Error::new(ErrorClass::Request, message)));
         }
         // SAFETY: no operation is using the buffer.
-        let buffer = unsafe { self.buffer.0.as_mut() };
+        let buffer = unsafe { self.pointer().as_mut() };
         self.active = Some(self.comm.report(abort_on_panic(|| start(&self.comm, buffer)))?);
         Ok(())
     }
 
-    fn unless_failed(self, started: Result<()>) -> Result<Self, Failed<B>> {
+    fn unless_failed(mut self, started: Result<()>) -> Result<Self, Failed<B>> {
         match started {
             Ok(()) => Ok(self),
-            Err(error) => Err(Failed { error, buffer: self.into_buffer() }),
+            Err(error) => Err(Failed { error, buffer: self.take_buffer() }),
         }
     }
 
     fn finish(&mut self) -> Result<Status> {
         let Some(id) = self.active.take() else { return Ok(Status::EMPTY) };
+        self.stop_awaiting();
         self.comm.blocking(|| self.comm.runtime().wait(id).into_result())
     }
 
-    fn into_buffer(self) -> B {
+    fn stop_awaiting(&mut self) {
+        self.comm.runtime().driver.forget(&mut self.waiter, |_, _| {});
+    }
+
+    fn hand_back(&mut self, outcome: Result<Status>) -> Result<(B, Status), Failed<B>> {
+        match (outcome, self.take_buffer()) {
+            (Ok(status), buffer) => Ok((buffer, status)),
+            (Err(error), buffer) => Err(Failed { error, buffer }),
+        }
+    }
+
+    fn pointer(&self) -> NonNull<B> {
+        self.buffer.as_ref().expect(SPENT).0
+    }
+
+    fn take_buffer(&mut self) -> B {
         assert!(self.active.is_none());
-        let mut this = ManuallyDrop::new(self);
-        // SAFETY: the destructor does not run, so each field is taken just once.
-        let (_comm, buffer) =
-            unsafe { (std::ptr::read(&this.comm), ManuallyDrop::take(&mut this.buffer)) };
-        buffer.into_inner()
+        self.buffer.take().expect(SPENT).into_inner()
     }
 }
 
 impl<B: Send + 'static> Drop for Request<B> {
     fn drop(&mut self) {
-        // SAFETY: the field is not used again.
-        let buffer = unsafe { ManuallyDrop::take(&mut self.buffer) };
         let Some(id) = self.active else { return };
+        let buffer = self.buffer.take();
         abort_on_panic(|| {
+            self.stop_awaiting();
             if self.is_receive {
                 self.comm.cancel(id);
             }
@@ -308,13 +332,13 @@ impl<B: Send + 'static> Persistent<B> {
     /// The buffer. Fails between [`start`](Self::start) and [`wait`](Self::wait).
     pub fn buffer(&self) -> Result<&B> {
         // SAFETY: no operation is using the buffer, and none can start while it is borrowed.
-        self.check_idle().map(|()| unsafe { self.request.buffer.0.as_ref() })
+        self.check_idle().map(|()| unsafe { self.request.pointer().as_ref() })
     }
 
     /// Like [`buffer`](Self::buffer), to be changed. Its length may change too.
     pub fn buffer_mut(&mut self) -> Result<&mut B> {
         // SAFETY: as in `buffer`.
-        self.check_idle().map(|()| unsafe { self.request.buffer.0.as_mut() })
+        self.check_idle().map(|()| unsafe { self.request.pointer().as_mut() })
     }
 
     /// Waits for the round, if one is started, and gives the buffer back.

@@ -6,7 +6,7 @@ use super::Engine;
 use super::context::Matcher;
 use super::matching::{Pattern, Unexpected};
 use crate::datatype::{Sink, copy_bytes};
-use crate::endpoint::driver::Errand;
+use crate::endpoint::driver::{Errand, Ticket};
 use crate::endpoint::messenger::{Fate, Handler, Label, Messenger, Offer, Token};
 use crate::endpoint::{self, Peer};
 use crate::mpi::group::Process;
@@ -177,6 +177,10 @@ impl Handler for Engine {
         if matches!(cause, endpoint::Error::Lost { .. }) {
             self.fail(self.explain(cause));
         }
+    }
+
+    fn next_woken(&mut self) -> Option<Ticket> {
+        self.requests.woken.pop()
     }
 
     #[inline(always)]

@@ -8,10 +8,10 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use super::Engine;
 use super::completion::{Completion, Harvest};
-use super::request::RequestId;
+use super::request::{Awaiter, RequestId};
 use super::runtime::Runtime;
-use crate::endpoint::driver::Errand;
-use crate::mpi::Result;
+use crate::endpoint::driver::{Driver, Errand, Owner, Waiter};
+use crate::mpi::{Error, ErrorClass, Result};
 
 /// A condition that a future waits for. It lives in that future, which withdraws it when dropped.
 pub(super) struct Watch {
@@ -122,24 +122,54 @@ impl Wake for StackWaker {
     }
 }
 
+impl Owner for Runtime {
+    type Handler = Engine;
+
+    fn driver(&self) -> &Driver<Engine> {
+        &self.driver
+    }
+}
+
 impl Runtime {
     /// Takes the outcome of a request, once there is one.
     pub(crate) fn finished(&self, id: RequestId) -> impl Future<Output = Completion> {
-        poll_fn(move |context| self.poll_request(id, context.waker()))
+        poll_fn(move |context| {
+            self.driver.with(|core| {
+                let completion = core.handler.requests.poll(id, Harvest::Take);
+                if completion.is_none() && !self.is_stack_waker(context.waker()) {
+                    core.handler.requests.observe(id, Awaiter::Task(context.waker()));
+                }
+                completion.map_or(Poll::Pending, Poll::Ready)
+            })
+        })
     }
 
-    /// Takes the outcome of a request, or has `waker` woken when it may have one. It makes no
-    /// progress.
-    #[inline]
-    pub(crate) fn poll_request(&self, id: RequestId, waker: &Waker) -> Poll<Completion> {
-        let completion = self.driver.with(|core| {
+    /// Like [`finished`](Self::finished), for a future that nothing of MPI's polls, and that must
+    /// therefore see to progress itself.
+    pub(crate) fn poll_for_executor(
+        self: &Arc<Self>,
+        id: RequestId,
+        waiter: &mut Waiter,
+        context: &Context<'_>,
+    ) -> Poll<Completion> {
+        Driver::poll(self, waiter, context, |core, ticket| {
             let completion = core.handler.requests.poll(id, Harvest::Take);
-            if completion.is_none() && !self.is_stack_waker(waker) {
-                core.handler.requests.observe(id, waker);
+            if completion.is_none() {
+                core.handler.requests.observe(id, Awaiter::Executor(ticket));
             }
             completion
-        });
-        completion.map_or(Poll::Pending, Poll::Ready)
+        })
+    }
+
+    /// Starts the thread of `WEFT_PROGRESS_THREAD`, if it is wanted.
+    pub(super) fn start_progress_thread(self: &Arc<Self>) -> Result<()> {
+        if !self.settings().progress_thread {
+            return Ok(());
+        }
+        Driver::start_thread(self).map_err(|error| {
+            let message = format_args!("cannot start the thread of WEFT_PROGRESS_THREAD: {error}");
+            Error::new(ErrorClass::Other, message)
+        })
     }
 
     /// Waits until `condition` holds, or fails once a rank is lost.

@@ -13,6 +13,8 @@ pub mod request;
 pub mod runtime;
 mod sharing;
 mod task;
+#[cfg(test)]
+mod task_tests;
 
 use super::group::Process;
 use super::{Error, ErrorClass};

@@ -9,7 +9,7 @@ use super::completion::Completion;
 use super::context::Channel;
 use super::matching::Pattern;
 use crate::datatype::Sink;
-use crate::endpoint::driver::Errand;
+use crate::endpoint::driver::{Errand, Ticket};
 use crate::endpoint::messenger::SendId;
 use crate::mpi::{Error, ErrorClass, Result, Status};
 use crate::support::table::{Key, Table};
@@ -50,10 +50,19 @@ pub struct Request {
 enum Observer {
     /// Whoever has its id, who will ask.
     Caller,
-    /// A future, with this entry among the wakers.
-    Future(Key),
+    /// A task, with this entry among the wakers.
+    Task(Key),
+    /// A future of the user's executor, whose waker the driver keeps.
+    Executor(Ticket),
     /// Nobody, so it goes as soon as it is done.
     Nobody,
+}
+
+/// A future that is to be woken.
+#[derive(Clone, Copy)]
+pub enum Awaiter<'a> {
+    Task(&'a Waker),
+    Executor(Ticket),
 }
 
 pub struct Owned {
@@ -99,6 +108,8 @@ pub struct Requests {
     wakers: Table<Waker>,
     /// Wakers to call and tasks to poll, once the lock is released.
     pub errands: VecDeque<Errand>,
+    /// The executors' futures that the driver is to wake.
+    pub woken: Vec<Ticket>,
     /// The size of the buffer attached for buffered sends, and how much of it is taken.
     pub attached: Option<u64>,
     pub buffered: u64,
@@ -235,25 +246,29 @@ impl Requests {
         }
     }
 
-    /// Has `waker` woken when a pending request, or a part of it, completes.
-    pub fn observe(&mut self, id: RequestId, waker: &Waker) {
+    /// Has `waiter` woken when a pending request, or a part of it, completes.
+    pub fn observe(&mut self, id: RequestId, waiter: Awaiter<'_>) {
         let Some((_, request)) = self.table.find_short(id.0) else { return };
         match request.work {
             Work::Done
             | Work::Collective { done: true }
             | Work::Persistent { active: None, .. } => {}
-            Work::Persistent { active: Some(round), .. } => self.observe(round, waker),
+            Work::Persistent { active: Some(round), .. } => self.observe(round, waiter),
             Work::Exchange { send, receive } => {
-                self.observe(send, waker);
-                self.observe(receive, waker);
+                self.observe(send, waiter);
+                self.observe(receive, waiter);
             }
             _ => {
-                if let Observer::Future(known) = request.observer
-                    && self.wakers.get(known).is_some_and(|known| known.will_wake(waker))
-                {
-                    return;
-                }
-                let observer = Observer::Future(self.wakers.insert(waker.clone()));
+                let observer = match (waiter, request.observer) {
+                    (Awaiter::Executor(new), Observer::Executor(known)) if new == known => return,
+                    (Awaiter::Executor(ticket), _) => Observer::Executor(ticket),
+                    (Awaiter::Task(new), Observer::Task(known))
+                        if self.wakers.get(known).is_some_and(|known| known.will_wake(new)) =>
+                    {
+                        return;
+                    }
+                    (Awaiter::Task(waker), _) => Observer::Task(self.wakers.insert(waker.clone())),
+                };
                 let earlier = std::mem::replace(&mut request.observer, observer);
                 self.notify(earlier);
             }
@@ -263,8 +278,10 @@ impl Requests {
     /// Also for a waker that is no longer wanted, since dropping it here could run any code.
     #[inline]
     fn notify(&mut self, observer: Observer) {
-        if let Observer::Future(key) = observer {
-            self.errands.extend(self.wakers.remove(key).map(Errand::Wake));
+        match observer {
+            Observer::Task(key) => self.errands.extend(self.wakers.remove(key).map(Errand::Wake)),
+            Observer::Executor(ticket) => self.woken.push(ticket),
+            Observer::Caller | Observer::Nobody => {}
         }
     }
 

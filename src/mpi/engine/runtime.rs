@@ -77,6 +77,7 @@ impl Runtime {
             rank,
             app_number,
         });
+        runtime.start_progress_thread()?;
 
         // The first contexts of every rank have the same ids.
         let predefined = |rank, group| {

@@ -190,6 +190,7 @@ impl Runtime {
 
     /// Ends every task, and wakes whoever waits. For when the library has failed or finalized.
     pub(super) fn end_tasks(&self) {
+        self.driver.stop_thread();
         let bodies: Vec<Body> = self.driver.with(|core| {
             let tasks = &mut core.handler.tasks;
             tasks.closed = true;
