@@ -163,3 +163,36 @@ fn a_terminal_gets_a_progress_bar_and_the_json_does_not() {
     let shown = on_a_terminal(weft(&QUICK).arg("--json"));
     assert!(shown.contains("8, both ways"), "{shown}");
 }
+
+#[test]
+fn collectives_have_a_row_for_each_size_among_all_ranks() {
+    let report = run(&mut job("3", &["--collectives", "--json", "--sizes", "0,20001"])).json();
+    assert_eq!(report["ranks"].as_array().unwrap().len(), 3);
+    let rows = report["results"].as_array().unwrap();
+    let sized = ["broadcast", "reduce", "allreduce", "gather", "scatter", "allgather", "alltoall"];
+    let expected = sized.into_iter().flat_map(|name| [0, 8, 20001].map(|size| (name, size)));
+    let expected: Vec<_> = [("barrier", 0)].into_iter().chain(expected).collect();
+    let found: Vec<_> = rows.iter().map(|row| [&row["benchmark"], &row["size_bytes"]]).collect();
+    assert_eq!(json!(found), json!(expected));
+    for row in rows {
+        let times = ["min_ns", "median_ns", "p99_ns", "max_ns"].map(|name| number(row, name));
+        assert!(times.is_sorted() && number(row, "samples") >= 3.0, "{row}");
+        assert_eq!(json!([row["rank_count"], row["backend"]]), json!([3, "shm"]));
+    }
+}
+
+#[test]
+fn chosen_collectives_make_a_table_and_a_plot() {
+    let scratch = tempfile::tempdir().unwrap();
+    let path = scratch.path().join("out.svg");
+    let chosen = ["--collectives", "alltoall,barrier,reduce", "--sizes", "8,1K", "--plot"];
+    let outcome = run(bench(&chosen).arg(&path));
+    let text = outcome.succeeded();
+    let lines: Vec<Vec<_>> = text.lines().map(|line| line.split_whitespace().collect()).collect();
+    let header = lines.iter().position(|line| *line == ["size", "reduce", "alltoall"]).expect(text);
+    let starts = [header - 2, header + 1, header + 2].map(|at| (lines[at][0], lines[at].len()));
+    assert_eq!(starts, [("barrier", 2), ("8", 3), ("1K", 3)], "{text}");
+    let picture = fs::read_to_string(path).unwrap();
+    assert!(picture.contains("alltoall") && !picture.contains("broadcast"));
+    run(&mut bench(&["--collectives", "--sizes", "900T"])).refused(1, "of memory");
+}

@@ -13,9 +13,9 @@ use super::report::{Benchmark, Flow, Row, Summary};
 const MIN_STEPS: usize = 4;
 const MAX_STEPS: usize = 1 << 16;
 /// A measurement ends early once it has this many samples, which bounds its memory.
-const ENOUGH_SAMPLES: usize = 1 << 21;
+pub const ENOUGH_SAMPLES: usize = 1 << 21;
 /// Batches are sized to give about this many, and the warm-up lasts as long as one.
-const BATCHES: u32 = 10;
+pub const BATCHES: u32 = 10;
 /// For longer messages, a batch's first step is warm-up enough.
 const MAX_WARMED_UP: usize = 16 << 20;
 

@@ -7,7 +7,6 @@ use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
 
-use super::buffers::footprint;
 use crate::output;
 
 /// What a rank needs beside its messages: samples, rings and the program.
@@ -60,9 +59,9 @@ impl Room {
         Self { bytes, limited_by_cgroup: bytes < host }
     }
 
-    /// Fails unless `ranks` that share this room can each hold messages of `size`.
-    pub fn check(&self, size: u64, ranks: u64, host: &str) -> Result<()> {
-        let needed = footprint(size).saturating_add(OVERHEAD).saturating_mul(ranks);
+    /// Fails unless `ranks` that share this room can each hold the `bytes` that `size` takes.
+    pub fn check(&self, size: u64, bytes: u64, ranks: u64, host: &str) -> Result<()> {
+        let needed = bytes.saturating_add(OVERHEAD).saturating_mul(ranks);
         ensure!(
             needed <= self.bytes,
             "size {} needs {} of memory on {host}, which has {} available{}",
@@ -122,7 +121,7 @@ mod tests {
             ("/sys/fs/cgroup/job/memory.stat", "anon 2300\ninactive_file 500\nactive_file 200\n"),
         ]);
         assert_eq!(room, Room { bytes: 2700, limited_by_cgroup: true });
-        assert!(room.check(8, 2, "a").unwrap_err().to_string().ends_with("cgroup's limit"));
+        assert!(room.check(8, 8192, 2, "a").unwrap_err().to_string().ends_with("cgroup's limit"));
     }
 
     #[test]

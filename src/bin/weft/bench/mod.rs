@@ -2,9 +2,10 @@
 //!
 //! Started alone, it checks what it can and launches two ranks of itself. Rank 0 leads: it picks
 //! the sizes, keeps the time and prints. The last rank follows. [`pairs`] measures every
-//! pair of hosts with the same loops.
+//! pair of hosts with the same loops, and [`collectives`] all ranks together.
 
 mod buffers;
+mod collectives;
 mod link;
 mod measure;
 mod memory;
@@ -55,7 +56,10 @@ fn launch(options: &Options, settings: &Settings) -> Result<ExitCode> {
         return pairs::refuse_alone(options);
     }
     let here = Site::here(0);
-    plan(options, &here, &here)?;
+    match options.collectives {
+        Some(_) => collectives::plan(options, &[&here, &here])?,
+        None => plan(options, &here, &here)?,
+    };
 
     let program = env::current_exe().context("cannot find this program, to start its ranks")?;
     site::keep_to_two_cores();
@@ -69,7 +73,8 @@ fn run_as_rank(options: &Options, settings: &Settings) -> Result<ExitCode> {
     let mut status = ExitCode::SUCCESS;
     let outcome = match world.rank() {
         _ if options.fabric.pairs => pairs::run(&world, options, settings).map(|own| status = own),
-        0 if last == 0 => Ok(()),
+        _ if last == 0 => Ok(()),
+        _ if options.collectives.is_some() => collectives::run(&world, options, settings),
         0 => lead(&Link::new(&world, last), options, settings),
         rank if rank == last => follow(&Link::new(&world, 0)),
         _ => Ok(()),
@@ -94,22 +99,32 @@ struct Plan {
     warnings: Vec<String>,
 }
 
+impl Plan {
+    /// The sizes that `fits` accepts. The default sweep may stop early, but chosen sizes must fit.
+    fn within_memory(options: &Options, fits: impl Fn(u64) -> Result<()>) -> Result<Self> {
+        let mut plan = Self { sizes: Vec::new(), warnings: Vec::new() };
+        for size in options.sizes() {
+            match fits(size) {
+                Ok(()) => plan.sizes.push(size),
+                Err(error) if options.chose_sizes() || plan.sizes.is_empty() => return Err(error),
+                Err(error) => {
+                    plan.warnings.push(format!("the sweep stops early: {error}"));
+                    break;
+                }
+            }
+        }
+        Ok(plan)
+    }
+}
+
 /// Finds every reason not to start.
 fn plan(options: &Options, own: &Site, peer: &Site) -> Result<Plan> {
     options.plot.as_deref().map(plot::check_writable).transpose()?;
-    let mut plan = Plan { sizes: Vec::new(), warnings: Vec::new() };
-    for size in options.sizes() {
-        let room = [own, peer].iter().try_for_each(|site| site.check_room(size, [own, peer]));
+    let mut plan = Plan::within_memory(options, |size| {
+        [own, peer].iter().try_for_each(|site| site.check_room(size, [own, peer]))?;
         // Mapping touches no memory, and finds limits such as `ulimit -v`.
-        match room.and_then(|()| Buffers::new(size, true)) {
-            Ok(_) => plan.sizes.push(size),
-            Err(error) if options.chose_sizes() || plan.sizes.is_empty() => return Err(error),
-            Err(error) => {
-                plan.warnings.push(format!("the sweep stops early: {error}"));
-                break;
-            }
-        }
-    }
+        Buffers::new(size, true).map(drop)
+    })?;
     if cfg!(debug_assertions) {
         plan.warnings.push(DEBUG_BUILD.into());
     }

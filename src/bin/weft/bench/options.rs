@@ -6,32 +6,41 @@ use std::time::Duration;
 use anyhow::Result;
 use weft::Settings;
 
+use super::collectives::Collective;
+
 const K: u64 = 1 << 10;
 const M: u64 = 1 << 20;
 const DEFAULT_SIZES: [u64; 13] =
     [1, 8, 64, 256, K, 4 * K, 16 * K, 64 * K, 256 * K, M, 4 * M, 16 * M, 64 * M];
+const COLLECTIVE_SIZES: [u64; 6] = [8, 256, 4 * K, 64 * K, M, 4 * M];
 const MAX_SECONDS: f64 = 3600.0;
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
 #[command(after_help = "Alone, it starts two ranks on this host. Under a launcher, as in \
                         `weft run -n 2 weft bench`, it measures the first rank against the last, \
-                        or with --pairs every host against every other.")]
+                        with --pairs every host against every other, or with --collectives all \
+                        ranks together.")]
 pub struct Options {
     /// The backend to measure, as in WEFT_TRANSPORT [default: the best that connects the ranks]
     #[arg(long, value_name = "NAME")]
     transport: Option<String>,
 
-    /// Message sizes in bytes, such as 8,1M,5G, with units in powers of 1024 [default: 1 to 64M, or
-    /// 8,1M with --pairs]
+    /// Message sizes in bytes, such as 8,1M,5G, with units in powers of 1024 [default: 1 to 64M,
+    /// 8 to 4M with --collectives, or 8,1M with --pairs]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_size)]
     #[arg(allow_negative_numbers = true)]
     sizes: Vec<u64>,
 
-    /// How long each of a size's three measurements lasts [default: 0.2, or 0.05 with --pairs]
+    /// How long each measurement lasts [default: 0.2, or 0.05 with --pairs]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     #[arg(allow_negative_numbers = true)]
     time: Option<Duration>,
+
+    /// Measure these collectives among all the ranks, or with no list every one
+    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..=1)]
+    #[arg(ignore_case = true, conflicts_with = "pairs")]
+    pub collectives: Option<Vec<Collective>>,
 
     /// Print the results as JSON
     #[arg(long)]
@@ -65,7 +74,11 @@ impl Options {
 
     /// Ascending, and each once.
     pub fn sizes(&self) -> Vec<u64> {
-        let mut sizes = if self.chose_sizes() { self.sizes.clone() } else { DEFAULT_SIZES.into() };
+        let mut sizes = match self.collectives {
+            _ if self.chose_sizes() => self.sizes.clone(),
+            Some(_) => COLLECTIVE_SIZES.into(),
+            None => DEFAULT_SIZES.into(),
+        };
         sizes.sort_unstable();
         sizes.dedup();
         sizes

@@ -15,10 +15,11 @@ use crate::output;
 pub const FONT: &str = "sans-serif";
 const COLOURS: [RGBColor; 3] =
     [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(150, 150, 150)];
+const TIME_UNITS: [&str; 4] = ["ns", "µs", "ms", "s"];
 const MAX_SIZE_LABELS: usize = 8;
 
 /// A name, and points whose coordinates are [`size_position`] and the logarithm of a figure.
-type Curve = (&'static str, Vec<(f64, f64)>);
+pub type Curve = (&'static str, Vec<(f64, f64)>);
 
 /// Fails if the file could not be written, and leaves things as they were.
 pub fn check_writable(path: &Path) -> Result<()> {
@@ -42,14 +43,39 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write the plot to {path:?}")
 }
 
+/// From sizes and their figures.
+pub fn curve(name: &'static str, figures: impl Iterator<Item = (u64, f64)>) -> Curve {
+    let figures = figures.filter(|&(_, figure)| figure > 0.0);
+    (name, figures.map(|(size, figure)| (size_position(size), figure.log10())).collect())
+}
+
+pub fn title<R>(report: &Report<R>, subject: &str) -> String {
+    let build = if report.debug_build { " (debug build)" } else { "" };
+    format!("Weft {}{build}, {subject}", report.weft_version)
+}
+
+/// A grid of named panels, whose figures are nanoseconds.
+pub fn draw_times(title: &str, panels: &[(&str, [Curve; 2])]) -> Result<String> {
+    let (across, down) = (panels.len().clamp(2, 4), panels.len().div_ceil(4));
+    let mut svg = String::new();
+    {
+        let size = (460 * across as u32, 50 + 450 * down as u32);
+        let page = SVGBackend::with_string(&mut svg, size).into_drawing_area();
+        page.fill(&WHITE)?;
+        let (top, bottom) = page.split_vertically(50);
+        top.draw(&Text::new(title, (20, 14), (FONT, 26)))?;
+        for (area, (name, curves)) in bottom.split_evenly((down, across)).iter().zip(panels) {
+            panel(area, name, &TIME_UNITS, curves, SeriesLabelPosition::LowerRight)?;
+        }
+        page.present()?;
+    }
+    Ok(svg)
+}
+
 fn draw(report: &Report) -> Result<String> {
     let curve = |name, benchmark, figure: fn(&Row) -> Option<f64>| -> Curve {
         let rows = report.results.iter().filter(|row| row.benchmark == benchmark);
-        let point = |row: &Row| {
-            let figure = figure(row).filter(|&figure| figure > 0.0)?;
-            Some((size_position(row.size_bytes), figure.log10()))
-        };
-        (name, rows.filter_map(point).collect())
+        curve(name, rows.filter_map(|row| Some((row.size_bytes, figure(row)?))))
     };
     let both_directions = |figure| {
         [Benchmark::Bandwidth, Benchmark::BidirectionalBandwidth]
@@ -69,8 +95,7 @@ fn draw(report: &Report) -> Result<String> {
         page.fill(&WHITE)?;
         let (top, bottom) = page.split_vertically(90);
         let backend = report.results.first().map_or("", |row| &row.backend);
-        let build = if report.debug_build { " (debug build)" } else { "" };
-        let title = format!("Weft {}{build}, backend {backend}", report.weft_version);
+        let title = title(report, &format!("backend {backend}"));
         top.draw(&Text::new(title, (20, 14), (FONT, 26)))?;
         for (rank, y) in report.ranks.iter().zip((46..).step_by(19)) {
             top.draw(&Text::new(rank.describe(), (20, y), (FONT, 17)))?;
@@ -78,7 +103,7 @@ fn draw(report: &Report) -> Result<String> {
         let areas = bottom.split_evenly((1, 3));
         let (rising, falling) = (SeriesLabelPosition::LowerRight, SeriesLabelPosition::LowerLeft);
         let bytes = ["B/s", "kB/s", "MB/s", "GB/s", "TB/s"];
-        panel(&areas[0], "Latency, one way", &["ns", "µs", "ms", "s"], &latency, rising.clone())?;
+        panel(&areas[0], "Latency, one way", &TIME_UNITS, &latency, rising.clone())?;
         panel(&areas[1], "Bandwidth", &bytes, &bandwidth, rising)?;
         panel(&areas[2], "Messages per second", &["", "k", "M", "G"], &rate, falling)?;
         page.present()?;

@@ -1,6 +1,6 @@
 //! The results, in the shape that `--json` prints. Saved files depend on every name here.
 //!
-//! A new kind of measurement is a new [`Benchmark`] with optional fields of its own in [`Row`].
+//! A new kind of measurement has a new `benchmark`, and may have rows with other fields.
 
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
@@ -14,7 +14,7 @@ pub const FORMAT: &str = "weft-bench";
 pub const FORMAT_VERSION: u32 = 1;
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct Report<R = Row> {
     pub format: &'static str,
     pub format_version: u32,
     pub weft_version: &'static str,
@@ -24,10 +24,10 @@ pub struct Report {
     pub settings: BTreeMap<&'static str, String>,
     pub ranks: Vec<Placement>,
     pub warnings: Vec<String>,
-    pub results: Vec<Row>,
+    pub results: Vec<R>,
 }
 
-impl Report {
+impl<R> Report<R> {
     /// A report with no results yet.
     pub fn new(settings: &Settings, ranks: Vec<Placement>, clock_read_ns: f64) -> Self {
         Self {

@@ -9,6 +9,7 @@ use anyhow::Result;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
+use super::buffers::footprint;
 use super::memory::Room;
 use super::report::Placement;
 use crate::run::topology::Topology;
@@ -54,8 +55,18 @@ impl Site {
 
     /// Fails unless this rank has memory for messages of `size`, as one of `all` that hold them.
     pub fn check_room<'a>(&self, size: u64, all: impl IntoIterator<Item = &'a Self>) -> Result<()> {
+        self.check_bytes(size, footprint(size), all)
+    }
+
+    /// Like [`check_room`](Self::check_room), where messages of `size` take `bytes` on each rank.
+    pub fn check_bytes<'a>(
+        &self,
+        size: u64,
+        bytes: u64,
+        all: impl IntoIterator<Item = &'a Self>,
+    ) -> Result<()> {
         let ranks = all.into_iter().filter(|other| other.boot_id == self.boot_id).count();
-        self.room.check(size, ranks as u64, &self.placement.host)
+        self.room.check(size, bytes, ranks as u64, &self.placement.host)
     }
 }
 

@@ -48,7 +48,7 @@ pub fn footer(report: &Report) -> String {
 }
 
 /// At least three significant digits, where they fit.
-fn cell(value: f64) -> String {
+pub fn cell(value: f64) -> String {
     let decimals = if value > 0.0 { (2.0 - value.log10().floor()).clamp(0.0, 7.0) } else { 0.0 };
     format!(" {value:>9.*}", decimals as usize)
 }
