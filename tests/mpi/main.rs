@@ -2,6 +2,7 @@
 
 mod collectives;
 mod ending;
+mod examples;
 mod futures;
 mod harness;
 mod memory;
