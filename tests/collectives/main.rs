@@ -6,3 +6,5 @@ mod harness;
 mod movement;
 mod operations;
 mod reductions;
+mod scale;
+mod simulated;
