@@ -5,6 +5,7 @@ pub mod boot;
 pub mod conformance;
 pub mod datatype;
 pub mod endpoint;
+mod ip;
 mod memory;
 pub mod mpi;
 mod psm;

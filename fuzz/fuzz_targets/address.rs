@@ -1,9 +1,9 @@
-//! An endpoint's address, and the TCP backend's part of it. Nothing is looked up or called.
+//! An endpoint's address, and an IP backend's part of it. Nothing is looked up or called.
 #![no_main]
 
 mod private;
 
-use private::{support, tcp, transport};
+use private::{ip, support, transport};
 use weft::endpoint::Address;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         }
         Err(error) => assert!(error.to_string().len() < 2000),
     }
-    if let Some(written) = tcp::address::Address::parse(text).map(|address| address.to_text()) {
-        assert_eq!(tcp::address::Address::parse(&written).unwrap().to_text(), written);
+    if let Some(written) = ip::address::Address::parse(text).map(|address| address.to_text()) {
+        assert_eq!(ip::address::Address::parse(&written).unwrap().to_text(), written);
     }
 });

@@ -15,9 +15,13 @@ pub mod transport {
     pub use weft::transport::*;
 }
 
+#[path = "../../src/ip"]
+pub mod ip {
+    pub mod address;
+}
+
 #[path = "../../src/tcp"]
 pub mod tcp {
-    pub mod address;
     pub mod inbox;
     pub mod wire;
 }

@@ -21,8 +21,7 @@ use rustix::event::epoll;
 use zerocopy::IntoBytes;
 
 use crate::Settings;
-use crate::tcp::address::Address;
-use crate::tcp::network::{Network, host_name};
+use crate::ip::{Address, Network, host_name};
 use crate::transport::handshake::Secrets;
 use crate::transport::{
     Departure, Dwords, Error, Events, Header, Key, LinkId, Profile, Scan, Setup, Sleep, Transport,

@@ -11,9 +11,8 @@ use super::protocol::packet::{HEAD, MAX_PACKET, MIN_PACKET};
 use super::protocol::{Link, MAX_WINDOW, MIN_WINDOW, Offer, Outgoing};
 use super::sys::{self, Message, Tray};
 use crate::Settings;
+use crate::ip::{MAX_CANDIDATES, Network, host_name};
 use crate::settings::Ports;
-use crate::tcp::address::MAX_CANDIDATES;
-use crate::tcp::network::{Network, host_name};
 use crate::transport::{Company, Error, Setup};
 
 /// What is asked for each of the socket's buffers. The kernel may allow less.

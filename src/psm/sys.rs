@@ -1,7 +1,7 @@
-//! The system calls for UDP and for signals that socket2 and rustix do not offer.
+//! The system calls for UDP that socket2 and rustix do not offer.
 
 use std::io::{self, IoSlice};
-use std::mem::{MaybeUninit, zeroed};
+use std::mem::zeroed;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -155,18 +155,4 @@ impl Control {
     fn number(&self) -> c_int {
         c_int::read_from_prefix(&self.data).map_or(0, |(number, _)| number)
     }
-}
-
-/// Runs `spawn` with all signals blocked, so that the thread it starts never takes one.
-pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is written before it is read.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
-    let spawned = spawn();
-    // SAFETY: the call above wrote `before`.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut()) };
-    spawned
 }

@@ -15,7 +15,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd};
 
 use super::engine::Engine;
 use super::protocol::{Micros, NEVER};
-use super::sys;
+use crate::support::signals;
 use crate::transport::Events;
 
 /// How long the program may stay away before the thread steps in.
@@ -50,7 +50,7 @@ pub fn start(engine: Engine) -> io::Result<(Arc<Shared>, JoinHandle<()>)> {
     let state = Mutex::new(State { engine, wakes_at: 0, has_rung: false, leave_by: None });
     let shared = Arc::new(Shared { state, polled: AtomicBool::new(false), kick, bell, sleep });
     let (own, builder) = (Arc::clone(&shared), thread::Builder::new().name("weft-psm".to_owned()));
-    let thread = sys::without_signals(|| builder.spawn(move || own.run(&socket)))?;
+    let thread = signals::with_all_blocked(|| builder.spawn(move || own.run(&socket)))?;
     Ok((shared, thread))
 }
 

@@ -3,7 +3,6 @@
 //! A link is one connection. It starts as a [`Dial`] or at the [`Door`], carries frames as a
 //! [`Link`], and ends among the [`Lingering`]. This file has the calls, and [`poll`] the progress.
 
-pub(crate) mod address;
 #[allow(unsafe_code)]
 mod bulk;
 mod connection;
@@ -14,7 +13,7 @@ mod inbox;
 mod linger;
 #[allow(unsafe_code)]
 mod link;
-pub(crate) mod network;
+mod listen;
 #[allow(unsafe_code)]
 mod outbox;
 mod poll;
@@ -37,18 +36,17 @@ use rustix::event::epoll;
 use slab::Slab;
 
 use crate::Settings;
+use crate::ip::{self, Address, Network};
 use crate::transport::handshake::{Name, Secrets};
 use crate::transport::{
     Company, Departure, Dwords, Error, Events, Header, Key, LinkId, Profile, Scan, Setup, Sleep,
     Transport, Urgency,
 };
-use address::Address;
 use connection::{Context, Owner};
 use dial::Dial;
 use door::Door;
 use linger::Lingering;
 use link::{Flow, Link};
-use network::Network;
 use outbox::Spares;
 use uring::Ring;
 
@@ -124,12 +122,12 @@ impl Tcp {
             peer_timeout: settings.peer_timeout,
         });
         let network = Network::survey();
-        let (listeners, candidates) = network.listen(settings, setup)?;
+        let (listeners, candidates) = listen::listen(&network, settings, setup)?;
         let (token, key) = (Some(token), setup.key.clone());
         let address = if candidates.is_empty() {
-            address::NOT_LISTENING.to_owned()
+            ip::NOT_LISTENING.to_owned()
         } else {
-            let (host, place, token) = (network::host_name(), network.place, token.clone());
+            let (host, place, token) = (ip::host_name(), network.place, token.clone());
             Address { candidates, host, place, token }.to_text()
         };
         let secrets = Secrets { token, key: key.clone() };

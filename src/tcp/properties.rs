@@ -5,10 +5,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use zerocopy::IntoBytes;
 
-use super::address::Address;
 use super::inbox::{Arrival, Inbox};
 use super::outbox::{Outbox, Spares};
 use super::wire::Own;
+use crate::ip::Address;
 use crate::transport::handshake::{Handshake, Refusal, Secrets};
 use crate::transport::{Header, Key, Region};
 

@@ -20,6 +20,7 @@ use super::budget::explain;
 use super::datagrams::{Datagrams, MAX_DATAGRAM};
 use super::fabric::{Connection, Fabric, Terms};
 use crate::support::random::random_u64;
+use crate::support::signals;
 use crate::transport::Error;
 use crate::transport::handshake::{self, Handshake, Refusal, Secrets};
 
@@ -106,7 +107,8 @@ impl Door {
         };
         let (place, bell) = (porter.datagrams.place, Arc::clone(&order_bell));
         let thread = std::thread::Builder::new().name("weft-verbs".to_owned());
-        let running = Some((orders, thread.spawn(move || porter.run(&taken, &bell))?));
+        let thread = signals::with_all_blocked(|| thread.spawn(move || porter.run(&taken, &bell)))?;
+        let running = Some((orders, thread));
         Ok(Self { place, notices, notice_bell, order_bell, running })
     }
 
@@ -203,7 +205,6 @@ fn failed_to_reach(place: &Place, error: &io::Error) -> Error {
 
 impl Porter {
     fn run(mut self, orders: &Receiver<Order>, bell: &Bell) {
-        super::sys::block_signals();
         let arrivals = Arc::clone(&self.datagrams.arrivals);
         loop {
             bell.silence();

@@ -1,7 +1,7 @@
 //! Safe calls into libpmix, which is loaded at run time.
 
 use std::ffi::{CStr, c_int};
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::ptr::{null, null_mut};
 
@@ -9,6 +9,7 @@ use libloading::Library;
 
 use super::abi::{self, Data, Info, Proc, Value};
 use crate::boot::Error;
+use crate::support::signals::with_all_blocked;
 
 /// The library's entry points. It is never unloaded, because it runs a thread.
 pub struct Functions {
@@ -67,7 +68,7 @@ impl Session {
     pub fn open(functions: Functions) -> Result<Self, Error> {
         let mut own = Proc { nspace: [0; abi::MAX_NSLEN + 1], rank: 0 };
         // SAFETY: `own` is writable, and the list of directives is empty.
-        let status = with_signals_blocked(|| unsafe { (functions.init)(&mut own, null_mut(), 0) });
+        let status = with_all_blocked(|| unsafe { (functions.init)(&mut own, null_mut(), 0) });
         functions.check("PMIx_Init", status)?;
         Ok(Self { functions, own })
     }
@@ -141,17 +142,4 @@ fn flag(name: &CStr) -> Info {
     info.key[..name.count_bytes()].copy_from_slice(name.to_bytes());
     info.value.data.flag = true;
     info
-}
-
-/// Threads that `start` creates inherit the mask, and so never take the program's signals.
-fn with_signals_blocked<T>(start: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is written before it is read.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let result = start();
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
-        result
-    }
 }

@@ -1,4 +1,4 @@
-//! A TCP backend's address, as text: `IP:PORT,IP:PORT/HOST/PLACE/TOKEN`, or a typed `HOST:PORT`.
+//! A backend's address, as text: `IP:PORT,IP:PORT/HOST/PLACE/TOKEN`, or a typed `HOST:PORT`.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 
