@@ -1,6 +1,4 @@
 //! The packet format: a head of 32 bytes, then a body of whole dwords.
-//!
-//! This file uses nothing else of the crate, so that a fuzz target can include it.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
