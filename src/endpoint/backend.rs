@@ -1,7 +1,7 @@
 //! The backends that an endpoint can use, and the choice among them.
 
 use super::Error;
-use super::detour::Detour;
+use super::detour::{Detour, PassedOver};
 use crate::Settings;
 use crate::psm::Psm;
 use crate::psm::psm2::{self, Psm2};
@@ -104,7 +104,7 @@ pub(super) fn start(
                     return Err(Error::Backend { name: built_in.name, cause });
                 }
                 Err(cause) => {
-                    causes.push(format!("{}: {cause}", built_in.name));
+                    causes.push(PassedOver { backend: built_in.name, why: cause.to_string() });
                     failure = failure.or(Some(Error::Backend { name: built_in.name, cause }))
                 }
             }

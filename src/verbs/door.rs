@@ -339,7 +339,8 @@ impl Porter {
                 let why = format!(
                     "nothing answered at {peer} within {patience:?}. The process has ended, or is \
                      out of locked memory, or the fabric does not join the two ports. See \
-                     `weft info` on both hosts, and WEFT_CONNECT_TIMEOUT"
+                     `weft info` on both hosts and WEFT_CONNECT_TIMEOUT, or do without RDMA: \
+                     WEFT_TRANSPORT=shm,tcp"
                 );
                 ended.push((id, Error::Failed(why)));
             } else if let Err(error) = call.talk.repeat(&mut self.datagrams) {

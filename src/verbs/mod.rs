@@ -84,7 +84,7 @@ pub(crate) struct Verbs {
 
 impl Verbs {
     pub fn start(settings: &Settings, setup: &Setup) -> Result<Self, Error> {
-        let chosen = port::choose(settings)?;
+        let chosen = port::choose(settings, setup)?;
         let name = chosen.port.name();
         Self::start_on(chosen, settings, setup).map_err(|error| {
             Error::Unavailable(format!("setting up {name} failed: {}", budget::explain(&error)))

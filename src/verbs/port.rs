@@ -1,16 +1,15 @@
 //! The ports of this host, and the choice of one with its address and MTU.
 
 use std::net::Ipv6Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::device::Device;
 use super::sys::{self, IBV_MTU_1024, IBV_MTU_4096};
 use crate::Settings;
-use crate::transport::Error;
+use crate::transport::{Company, Error, Setup};
 
-/// Soft-RoCE, in old kernels and in new ones, and Soft-iWARP.
-const SOFTWARE_VENDORS: [u32; 3] = [0, 0xff_ffff, 0x62_6d74];
+const DEVICES: &str = "/sys/class/infiniband";
 /// A counter whose name has one of these counts something going wrong.
 const TROUBLE: [&str; 8] =
     ["err", "discard", "drop", "downed", "retry", "rnr", "out_of", "timeout"];
@@ -41,9 +40,12 @@ pub(crate) fn ports() -> Result<Vec<Port>, Error> {
 
 /// Whether the kernel knows of a real adapter, even one that libibverbs cannot use.
 pub(crate) fn adapter_present() -> bool {
-    let mut devices = std::fs::read_dir("/sys/class/infiniband").into_iter().flatten().flatten();
-    // A software device hangs from a network interface, which `parent` names, or from nothing.
-    devices.any(|one| one.path().join("device").exists() && !one.path().join("parent").exists())
+    std::fs::read_dir(DEVICES).into_iter().flatten().flatten().any(|one| is_adapter(&one.path()))
+}
+
+/// A software device hangs from a network interface, which `parent` names, or from nothing.
+fn is_adapter(device: &Path) -> bool {
+    device.join("device").exists() && !device.join("parent").exists()
 }
 
 impl Port {
@@ -100,11 +102,11 @@ impl Found {
     }
 
     fn is_hardware(&self) -> bool {
-        !SOFTWARE_VENDORS.contains(&self.device.limits.vendor_id)
+        is_adapter(&Path::new(DEVICES).join(&self.device.name))
     }
 
     fn path(&self, file: &str) -> PathBuf {
-        format!("/sys/class/infiniband/{}/ports/{}/{file}", self.device.name, self.number).into()
+        format!("{DEVICES}/{}/ports/{}/{file}", self.device.name, self.number).into()
     }
 
     fn read(&self, file: &str) -> String {
@@ -154,7 +156,7 @@ impl Found {
 }
 
 /// The fastest active port, hardware first, among those that the settings allow.
-pub fn choose(settings: &Settings) -> Result<Chosen, Error> {
+pub fn choose(settings: &Settings, setup: &Setup) -> Result<Chosen, Error> {
     let refuse = Error::Unavailable;
     let (mut found, wanted) = (survey()?, settings.verbs_device.as_str());
     let states = |ports: &[Found]| {
@@ -167,6 +169,17 @@ pub fn choose(settings: &Settings) -> Result<Chosen, Error> {
         return Err(refuse(format!("WEFT_VERBS_DEVICE={wanted} names no port here: {here}")));
     }
     found.retain(allowed);
+    // A software device is slower than TCP, so a job takes one only when asked to.
+    if setup.company == Company::ManyHosts && settings.transport.is_empty() && wanted.is_empty() {
+        found.retain(Found::is_hardware);
+        if found.is_empty() {
+            return Err(refuse(
+                "libibverbs finds only software devices. Install the adapter's user-space driver \
+                 (ibverbs-providers or rdma-core)"
+                    .to_owned(),
+            ));
+        }
+    }
     let best = (0..found.len())
         .filter(|&index| found[index].facts.state == sys::IBV_PORT_ACTIVE)
         .rev()

@@ -161,7 +161,7 @@ impl<H: Handler> Inbound<'_, H> {
 impl Messenger {
     pub(super) fn do_chore(&mut self, handler: &mut impl Handler, chore: Chore) {
         match chore {
-            Chore::Greet(peer) => self.say_hello(peer, None),
+            Chore::Greet(peer) => self.greet_caller(peer),
             Chore::Repay(peer) => self.repay(peer),
             Chore::Accept(offer, sink, token) => self.accept(handler, &offer, sink, token),
             Chore::Obey(peer, control) => self.obey(handler, peer, control),

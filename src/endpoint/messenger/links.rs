@@ -35,18 +35,6 @@ impl Slot {
     }
 }
 
-impl super::Messenger {
-    /// Drops the network backends, once no peer is left. That waits for what they have not yet
-    /// delivered, which would be lost if the process exited.
-    pub fn stop_networks(&mut self) {
-        for slot in self.backends.remote_mut() {
-            if !matches!(slot.backend, Backend::Shm(_)) {
-                slot.backend = Backend::Frames(Box::new(Loopback::default()));
-            }
-        }
-    }
-}
-
 impl Backends {
     pub fn new(backends: Vec<Backend>) -> Self {
         Self { remote: backends.len(), slots: backends.into_iter().map(Slot::new).collect() }

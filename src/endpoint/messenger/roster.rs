@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
 
-use super::links::Route;
+use super::links::{Backends, Route};
 use super::peer::{Peer, PeerState};
 use super::wire::{self, Control, Hello};
 use super::{Handler, Messenger};
 use crate::endpoint::backend::Backend;
+use crate::endpoint::detour::PassedOver;
 use crate::endpoint::{Address, Error};
 use crate::support::table::Table;
 use crate::transport::preamble::WIRE_VERSION;
@@ -218,19 +219,27 @@ impl Messenger {
         let mut reasons = Vec::new();
         for (backend, slot) in (0..).zip(self.backends.remote_mut()) {
             let name = slot.profile.name;
-            match address.route(name).map(|route| slot.backend.transport().connect(route)) {
+            let why = match address.route(name).map(|route| slot.backend.transport().connect(route))
+            {
                 Some(Ok(link)) => {
                     self.detour.after_dial(name, &reasons);
                     return Ok(Route { backend, link });
                 }
-                Some(Err(transport::Error::Unreachable(why))) => {
-                    reasons.push(format!("{name}: {why}"))
-                }
+                Some(Err(transport::Error::Unreachable(why))) => why,
                 Some(Err(error)) => return Err(Error::Unreachable(format!("{name}: {error}"))),
-                None => reasons.push(format!("{name}: the peer does not use it")),
-            }
+                None => "the peer does not use it".to_owned(),
+            };
+            reasons.push(PassedOver { backend: name, why });
         }
-        Err(Error::Unreachable(reasons.join("; ")))
+        Err(Error::Unreachable(PassedOver::list(&reasons)))
+    }
+
+    /// Answers a peer that has called.
+    pub(super) fn greet_caller(&mut self, peer: Peer) {
+        if let Some(state) = self.roster.peers.get(peer.0).filter(|state| state.known) {
+            self.detour.after_answer(self.backends.profile(state.route).name);
+        }
+        self.say_hello(peer, None);
     }
 
     /// Sets the key that peers must hold, and the name that [`Handler::joined`] tells them. Call it
@@ -290,6 +299,15 @@ impl Messenger {
     /// Closes the links to a peer at once, and fails what is pending with it.
     pub fn disconnect(&mut self, handler: &mut impl Handler, peer: Peer) {
         self.remove(handler, peer, Error::Left(peer));
+    }
+
+    /// Disconnects everyone and ends the backends. That waits for what they have not yet delivered,
+    /// which would be lost if the process exited.
+    pub fn stop(&mut self, handler: &mut impl Handler) {
+        for key in self.roster.peers.keys_where(|_| true) {
+            self.disconnect(handler, Peer(key));
+        }
+        self.backends = Backends::new(Vec::new());
     }
 
     pub(super) fn bury_dead(&mut self, handler: &mut impl Handler) -> bool {

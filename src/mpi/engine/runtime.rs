@@ -150,7 +150,7 @@ impl Runtime {
         }
         self.shut_down(Error::new(ErrorClass::Other, "MPI has been finalized"));
         if result.is_ok() {
-            self.driver.with(|core| core.messenger.stop_networks());
+            self.driver.with(|core| core.messenger.stop(&mut core.handler));
         }
         result.and_then(|()| Ok(self.bootstrap().finalize()?))
     }

@@ -75,7 +75,7 @@ impl Link {
                 if self.waited >= limit {
                     return Err(Error::Failed(format!(
                         "it answers over IP, but not over Omni-Path within {limit:?}. Check that \
-                         both ports are active and on one fabric"
+                         both ports are active and on one fabric, or set WEFT_TRANSPORT=shm,tcp"
                     )));
                 }
             }
