@@ -25,8 +25,7 @@ structs! {
     prefix Mr = ibv_mr { place: [usize; 4] = context, handle: u32, lkey: u32, rkey: u32, }
     whole DeviceAttr = ibv_device_attr {
         identity: [u64; 12] = fw_ver,
-        vendor_id: u32,
-        before_reads: [u32; 11] = vendor_part_id,
+        before_reads: [u32; 12] = vendor_id,
         max_qp_rd_atom: i32,
         between_reads: [u32; 2] = max_ee_rd_atom,
         max_qp_init_rd_atom: i32,
