@@ -10,9 +10,6 @@ use crate::Settings;
 use crate::transport::{Company, Error, Setup};
 
 const DEVICES: &str = "/sys/class/infiniband";
-/// A counter whose name has one of these counts something going wrong.
-const TROUBLE: [&str; 8] =
-    ["err", "discard", "drop", "downed", "retry", "rnr", "out_of", "timeout"];
 
 /// One port of an RDMA device.
 #[derive(Clone, Debug)]
@@ -46,6 +43,13 @@ pub(crate) fn adapter_present() -> bool {
 /// A software device hangs from a network interface, which `parent` names, or from nothing.
 fn is_adapter(device: &Path) -> bool {
     device.join("device").exists() && !device.join("parent").exists()
+}
+
+/// Whether a counter counts something going wrong. Each driver has names of its own.
+fn counts_trouble(name: &str) -> bool {
+    let name = name.to_lowercase().replace("deferred", "");
+    let signs = ["err", "discard", "drop", "downed", "retry", "rnr", "out_of", "timeout"];
+    signs.iter().any(|sign| name.contains(sign))
 }
 
 impl Port {
@@ -122,7 +126,7 @@ impl Found {
         for directory in ["counters", "hw_counters"] {
             for entry in std::fs::read_dir(self.path(directory)).into_iter().flatten().flatten() {
                 let name = entry.file_name().to_string_lossy().into_owned();
-                if TROUBLE.iter().any(|word| name.contains(word))
+                if counts_trouble(&name)
                     && let Ok(count) = self.read(&format!("{directory}/{name}")).parse()
                 {
                     errors.push((name, count));
@@ -218,4 +222,10 @@ pub fn choose(settings: &Settings, setup: &Setup) -> Result<Chosen, Error> {
         })?,
     };
     Ok(Chosen { port, gid, gid_index, mtu })
+}
+
+#[test]
+fn error_counters_are_told_from_the_others() {
+    assert!(["symbol_error", "VL15_dropped", "RxICrcErr"].into_iter().all(counts_trouble));
+    assert!(!["ack_deferred", "port_rcv_data"].into_iter().any(counts_trouble));
 }
