@@ -14,7 +14,7 @@ pub mod raw;
 mod topology;
 
 pub use api::{
-    Buffer, Builder, Data, Failed, Memory, Message, Mpi, Pending, Persistent, Request, Scope, View,
+    Buffer, Builder, Collective, Data, Failed, Memory, Message, Mpi, Pending, Persistent, Request, Scope, View,
     Waitable, ops, test_all, test_any, test_some, wait_all, wait_any, wait_some,
 };
 pub use communicator::Communicator;

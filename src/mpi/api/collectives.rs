@@ -6,9 +6,8 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::data::zeroed;
-use super::{Buffer, abort_on_panic};
-use crate::datatype::{Primitive, Sink, Source};
-use crate::mpi::raw::{self, Blocks};
+use super::{Buffer, Collective};
+use crate::mpi::raw::Root;
 use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result};
 
 /// Told in place of each count by a rank whose counts are wrong.
@@ -22,9 +21,7 @@ impl Communicator {
         buffer: &mut (impl Buffer<K> + ?Sized),
         root: impl Into<Rank>,
     ) -> Result<()> {
-        // SAFETY: the buffer stays borrowed until the collective is over.
-        let (sink, root) = (unsafe { buffer.sink() }, root.into());
-        self.blocking(|| raw::bcast(self, sink, root))
+        Collective::broadcast(buffer, root).run(self)
     }
 
     /// Replaces every other rank's vector with a copy of the root's, whatever its length.
@@ -35,10 +32,10 @@ impl Communicator {
     ) -> Result<()> {
         let (root, mut len) = (root.into(), values.len());
         self.broadcast(&mut len, root)?;
-        if root == self.rank() {
+        if Root::is_self(self, root) || !Root::serves_self(self, root) {
             return self.broadcast(values.as_mut_slice(), root);
         }
-        let receive = |into: &mut [u8]| Exchange::Broadcast(into, root).run(self);
+        let receive = |into: &mut [T]| Collective::broadcast(into, root).run_unreported(self);
         *values = self.report(filled(len, receive))?;
         Ok(())
     }
@@ -50,11 +47,11 @@ impl Communicator {
         root: impl Into<Rank>,
     ) -> Result<Option<Vec<T>>> {
         let root = root.into();
-        let len = if root == self.rank() { values.len().saturating_mul(self.ranks()) } else { 0 };
-        let gathered = filled(len, |into| {
-            Exchange::Gather(values.as_bytes(), into, &Cuts::Equal, root).run(self)
-        });
-        Ok(Some(self.report(gathered)?).filter(|_| root == self.rank()))
+        let is_root = Root::is_self(self, root);
+        // An intercommunicator's root sends nothing, but its values say how many each rank does.
+        let len = if is_root { values.len().saturating_mul(self.ranks()) } else { 0 };
+        let gather = |into: &mut [T]| Collective::gather(values, into, root).run_unreported(self);
+        Ok(Some(self.report(filled(len, gather))?).filter(|_| is_root))
     }
 
     /// Like [`gather`](Self::gather) for any lengths. The root also gets each rank's count.
@@ -67,8 +64,7 @@ impl Communicator {
         let counts = self.gather(&[values.len()], root)?;
         let known = counts.as_deref().unwrap_or_default();
         let gathered = self.report(filled(total(known), |into| {
-            let cuts = Cuts::of::<T>(known, into);
-            Exchange::Gather(values.as_bytes(), into, &cuts, root).run(self)
+            Collective::gatherv(values, into, known, root).run_unreported(self)
         }))?;
         Ok(counts.map(|counts| (gathered, counts)))
     }
@@ -84,7 +80,7 @@ impl Communicator {
     /// ```
     pub fn allgather<T: FromBytes + IntoBytes + Immutable>(&self, values: &[T]) -> Result<Vec<T>> {
         self.report(filled(values.len().saturating_mul(self.ranks()), |into| {
-            Exchange::Allgather(values.as_bytes(), into, &Cuts::Equal).run(self)
+            Collective::allgather(values, into).run_unreported(self)
         }))
     }
 
@@ -94,11 +90,7 @@ impl Communicator {
         values: &[T],
         all: &mut [T],
     ) -> Result<()> {
-        let divides = self.check_divides(all.len());
-        let into = all.as_mut_bytes();
-        self.report(
-            divides.and(Exchange::Allgather(values.as_bytes(), into, &Cuts::Equal).run(self)),
-        )
+        Collective::allgather(values, all).run(self)
     }
 
     /// Like [`allgather`](Self::allgather) for any lengths. Also gives each rank's count.
@@ -108,8 +100,7 @@ impl Communicator {
     ) -> Result<(Vec<T>, Vec<usize>)> {
         let counts = self.allgather(&[values.len()])?;
         let all = self.report(filled(total(&counts), |into| {
-            let cuts = Cuts::of::<T>(&counts, into);
-            Exchange::Allgather(values.as_bytes(), into, &cuts).run(self)
+            Collective::allgatherv(values, into, &counts).run_unreported(self)
         }))?;
         Ok((all, counts))
     }
@@ -121,11 +112,7 @@ impl Communicator {
         part: &mut [T],
         root: impl Into<Rank>,
     ) -> Result<()> {
-        let root = root.into();
-        let divides = if root == self.rank() { self.check_divides(all.len()) } else { Ok(()) };
-        let all = if divides.is_ok() { all.as_bytes() } else { &[] };
-        let scatter = Exchange::Scatter(all, &Cuts::Equal, part.as_mut_bytes(), root);
-        self.report(divides.and(scatter.run(self)))
+        Collective::scatter(all, part, root).run(self)
     }
 
     /// Like [`scatter`](Self::scatter), where rank `r` gets the next `counts[r]` values.
@@ -137,12 +124,11 @@ impl Communicator {
     ) -> Result<Vec<T>> {
         let (root, mut count) = (root.into(), [0]);
         let checked =
-            if root == self.rank() { self.check_counts(counts, all.len()) } else { Ok(()) };
+            if Root::is_self(self, root) { self.check_counts(counts, all.len()) } else { Ok(()) };
         self.scatter(&self.to_tell(counts, &checked), &mut count, root)?;
         self.report(checked.and(check_told(&count)))?;
-        let cuts = Cuts::of::<T>(counts, all.as_bytes());
         self.report(filled(count[0], |into| {
-            Exchange::Scatter(all.as_bytes(), &cuts, into, root).run(self)
+            Collective::scatterv(all, into, counts, root).run_unreported(self)
         }))
     }
 
@@ -152,11 +138,7 @@ impl Communicator {
         values: &[T],
         received: &mut [T],
     ) -> Result<()> {
-        let divides = self.check_divides(values.len()).and(self.check_divides(received.len()));
-        let values = if divides.is_ok() { values.as_bytes() } else { &[] };
-        let exchange =
-            Exchange::Alltoall(values, &Cuts::Equal, received.as_mut_bytes(), &Cuts::Equal);
-        self.report(divides.and(exchange.run(self)))
+        Collective::alltoall(values, received).run(self)
     }
 
     /// Sends the next `counts[r]` values to each rank `r`. Gives what arrived, in order of rank, and
@@ -169,25 +151,14 @@ impl Communicator {
         let (checked, mut told) = (self.check_counts(counts, values.len()), vec![0; self.ranks()]);
         self.alltoall(&self.to_tell(counts, &checked), &mut told)?;
         self.report(checked.and(check_told(&told)))?;
-        let values = values.as_bytes();
         let received = self.report(filled(total(&told), |into| {
-            let cuts = (Cuts::of::<T>(counts, values), Cuts::of::<T>(&told, into));
-            Exchange::Alltoall(values, &cuts.0, into, &cuts.1).run(self)
+            Collective::alltoallv(values, into, counts, &told).run_unreported(self)
         }))?;
         Ok((received, told))
     }
 
     fn ranks(&self) -> usize {
-        self.size() as usize
-    }
-
-    fn check_divides(&self, len: usize) -> Result<()> {
-        let ranks = self.ranks();
-        if len.is_multiple_of(ranks) {
-            return Ok(());
-        }
-        let message = format_args!("{len} values cannot be divided equally among {ranks} ranks");
-        Err(Error::new(ErrorClass::Count, message))
+        self.remote_size() as usize
     }
 
     fn check_counts(&self, counts: &[usize], len: usize) -> Result<()> {
@@ -218,85 +189,12 @@ fn total(counts: &[usize]) -> usize {
     counts.iter().fold(0, |total, &count| total.saturating_add(count))
 }
 
-/// A new vector that `fill` has written. With no memory for it, `fill` still runs, on no bytes.
+/// A new vector that `fill` has written. With no memory for it, `fill` still runs, on no values.
 fn filled<T: FromBytes + IntoBytes>(
     len: usize,
-    fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    fill: impl FnOnce(&mut [T]) -> Result<()>,
 ) -> Result<Vec<T>> {
     let mut values = zeroed::<T>(len);
-    let result = fill(values.as_deref_mut().unwrap_or_default().as_mut_bytes());
+    let result = fill(values.as_deref_mut().unwrap_or_default());
     values.and_then(|values| result.map(|()| values))
-}
-
-/// How a slice of bytes is cut into a block for each rank.
-enum Cuts {
-    Equal,
-    At { lengths: Vec<u64>, starts: Vec<i64>, whole: usize },
-}
-
-impl Cuts {
-    /// Blocks of so many values. All are empty unless they add up to `bytes`.
-    fn of<T>(counts: &[usize], bytes: &[u8]) -> Self {
-        let fits = total(counts).checked_mul(size_of::<T>()) == Some(bytes.len());
-        let unit = if fits { size_of::<T>() } else { 0 };
-        let lengths: Vec<u64> = counts.iter().map(|count| (count * unit) as u64).collect();
-        let next = |at: &mut i64, &length: &u64| Some(std::mem::replace(at, *at + length as i64));
-        Self::At { starts: lengths.iter().scan(0, next).collect(), lengths, whole: bytes.len() }
-    }
-
-    /// # Safety
-    /// The bytes must stay borrowed while the result is in use, and exclusively if it is written.
-    unsafe fn blocks(&self, bytes: *const [u8], comm: &Communicator) -> Blocks<'_> {
-        let (start, byte) = (bytes.cast(), Primitive::Byte.datatype());
-        // SAFETY: either way the blocks lie apart within the bytes. A collective refuses lists that
-        // are not as long as the communicator.
-        unsafe {
-            match self {
-                Self::Equal => Blocks::uniform(start, (bytes.len() / comm.ranks()) as u64, byte),
-                Self::At { lengths, starts, whole } => {
-                    assert_eq!(*whole, bytes.len());
-                    Blocks::varying(start, lengths, starts, byte)
-                }
-            }
-        }
-    }
-}
-
-/// A collective on bytes: what is sent, then what is received, each with its cuts if it has any.
-enum Exchange<'a> {
-    Broadcast(&'a mut [u8], Rank),
-    Gather(&'a [u8], &'a mut [u8], &'a Cuts, Rank),
-    Scatter(&'a [u8], &'a Cuts, &'a mut [u8], Rank),
-    Allgather(&'a [u8], &'a mut [u8], &'a Cuts),
-    Alltoall(&'a [u8], &'a Cuts, &'a mut [u8], &'a Cuts),
-}
-
-impl Exchange<'_> {
-    #[inline(always)]
-    fn run(self, comm: &Communicator) -> Result<()> {
-        // SAFETY: every slice stays borrowed until the collective is over, and only the exclusive
-        // ones are written.
-        abort_on_panic(|| unsafe {
-            let source = |bytes: &[u8]| Some(Source::bytes(bytes.as_ptr(), bytes.len()));
-            let sink = |bytes: &mut [u8]| Sink::bytes(bytes.as_mut_ptr(), bytes.len());
-            match self {
-                Self::Broadcast(into, root) => raw::bcast(comm, sink(into), root),
-                Self::Gather(from, into, cuts, root) => {
-                    let gather = if let Cuts::Equal = cuts { raw::gather } else { raw::gatherv };
-                    gather(comm, source(from), Some(cuts.blocks(&raw mut *into, comm)), root)
-                }
-                Self::Scatter(from, cuts, into, root) => {
-                    let scatter = if let Cuts::Equal = cuts { raw::scatter } else { raw::scatterv };
-                    scatter(comm, Some(cuts.blocks(from, comm)), Some(sink(into)), root)
-                }
-                Self::Allgather(from, into, cuts) => {
-                    raw::allgather(comm, source(from), cuts.blocks(&raw mut *into, comm))
-                }
-                Self::Alltoall(from, from_cuts, into, cuts) => {
-                    let into = cuts.blocks(&raw mut *into, comm);
-                    raw::alltoall(comm, Some(from_cuts.blocks(from, comm)), into)
-                }
-            }
-        })
-    }
 }

@@ -5,6 +5,7 @@ mod at_exit;
 #[allow(unsafe_code)]
 mod blocking;
 #[allow(unsafe_code)]
+mod collective;
 mod collectives;
 #[allow(unsafe_code)]
 mod data;
@@ -23,6 +24,7 @@ mod scope;
 mod threads;
 
 pub use blocking::Message;
+pub use collective::Collective;
 pub use data::{Buffer, Data, View};
 pub(crate) use handler::HandlerSlot;
 pub use library::{Builder, Mpi};

@@ -32,7 +32,7 @@ mod sealed {
 
     /// Implemented only where any bytes make a `T`, and a `T` has no padding.
     pub trait Combine<T> {
-        fn method(self) -> Method<impl Fn(T, T) -> T + Sync>;
+        fn method(&self) -> Method<impl Fn(T, T) -> T + Sync>;
     }
 }
 
@@ -42,7 +42,7 @@ where
     F: Fn(T, T) -> T + Sync,
 {
     #[inline]
-    fn method(self) -> Method<impl Fn(T, T) -> T + Sync> {
+    fn method(&self) -> Method<impl Fn(T, T) -> T + Sync> {
         Method::Closure(self)
     }
 }
@@ -59,7 +59,7 @@ macro_rules! applies {
     ($name:ident to $($number:ident $primitive:ident),+) => {$(
         impl sealed::Combine<$number> for $name {
             #[inline]
-            fn method(self) -> Method<impl Fn($number, $number) -> $number + Sync> {
+            fn method(&self) -> Method<impl Fn($number, $number) -> $number + Sync> {
                 type Unused = fn($number, $number) -> $number;
                 Method::<Unused>::Predefined(Operation::$name, Primitive::$primitive)
             }

@@ -125,7 +125,7 @@ macro_rules! persistent_sends {
         ) -> Persistent<B> {
             let (peer, tag, mode) = (to.into(), tag.into(), SendMode::$mode);
             let request = Request::idle(self, data, false);
-            Persistent { request, start: start_send::<K, B>, peer, tag, mode }
+            Persistent { request, round: Round::Message(start_send::<K, B>, peer, tag, mode) }
         }
     )*};
 }
@@ -158,7 +158,7 @@ impl Communicator {
     ) -> Persistent<B> {
         let (peer, tag, mode) = (from.into(), tag.into(), SendMode::Standard);
         let request = Request::idle(self, buffer, true);
-        Persistent { request, start: start_receive::<K, B>, peer, tag, mode }
+        Persistent { request, round: Round::Message(start_receive::<K, B>, peer, tag, mode) }
     }
 }
 
@@ -198,8 +198,22 @@ impl<B: Send + 'static> Request<B> {
     where
         B: Data<K>,
     {
+        Self::holding(comm, buffer, is_receive, B::HAS_DESTRUCTOR)
+    }
+
+    pub(super) fn collective(
+        comm: &Communicator,
+        buffers: B,
+        has_destructor: bool,
+        start: impl FnOnce(&mut B) -> Result<RequestId>,
+    ) -> Result<Self, Failed<B>> {
+        let mut request = Self::holding(comm, buffers, false, has_destructor);
+        let started = request.begin(|_, buffers| start(buffers));
+        request.unless_failed(started)
+    }
+
+    fn holding(comm: &Communicator, buffer: B, is_receive: bool, has_destructor: bool) -> Self {
         let buffer = Some(Pinned(NonNull::from(Box::leak(Box::new(buffer)))));
-        let has_destructor = B::HAS_DESTRUCTOR;
         Self {
             comm: comm.clone(),
             active: None,
@@ -300,18 +314,37 @@ impl<B: Send + 'static> Drop for Request<B> {
 #[must_use = "a persistent request does nothing until it is started"]
 pub struct Persistent<B: Send + 'static> {
     request: Request<B>,
-    start: Start<B>,
-    peer: Rank,
-    tag: Tag,
-    mode: SendMode,
+    round: Round<B>,
 }
 
+enum Round<B> {
+    Message(Start<B>, Rank, Tag, SendMode),
+    Collective(StartCollective<B>),
+}
+
+/// Like [`Start`], on the same terms.
+type StartCollective<B> = Box<dyn Fn(&Communicator, &mut B) -> Result<RequestId> + Send + Sync>;
+
 impl<B: Send + 'static> Persistent<B> {
+    pub(super) fn collective(
+        comm: &Communicator,
+        buffers: B,
+        has_destructor: bool,
+        start: StartCollective<B>,
+    ) -> Self {
+        let request = Request::holding(comm, buffers, false, has_destructor);
+        Self { request, round: Round::Collective(start) }
+    }
+
     /// Starts a round. Fails if the last one has not been waited for.
     pub fn start(&mut self) -> Result<()> {
-        let Self { start, peer, tag, mode, .. } = *self;
-        // SAFETY: an active request leaves its buffer alone.
-        self.request.begin(|comm, buffer| unsafe { start(comm, buffer, peer, tag, mode) })
+        self.request.begin(|comm, buffer| match self.round {
+            // SAFETY: an active request leaves its buffer alone.
+            Round::Message(start, peer, tag, mode) => unsafe {
+                start(comm, buffer, peer, tag, mode)
+            },
+            Round::Collective(ref start) => start(comm, buffer),
+        })
     }
 
     /// Waits for the round to end. With none started, gives [`Status::EMPTY`].
@@ -395,6 +428,10 @@ impl<B: Send + 'static> fmt::Debug for Request<B> {
 
 impl<B: Send + 'static> fmt::Debug for Persistent<B> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Persistent").field(&self.peer).field(&self.tag).finish()
+        let mut tuple = formatter.debug_tuple("Persistent");
+        match &self.round {
+            Round::Message(_, peer, tag, _) => tuple.field(peer).field(tag).finish(),
+            Round::Collective(_) => tuple.field(&self.request.comm).finish(),
+        }
     }
 }

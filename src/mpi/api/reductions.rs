@@ -115,15 +115,9 @@ unsafe fn reduction_at<T>(
     };
     let in_closure = AtomicBool::new(false);
     let combine = |left: *const u8, right: *mut u8, count: u64| {
-        let (left, right) = (left.cast::<T>(), right.cast::<T>());
         in_closure.store(true, Relaxed);
-        for index in 0..count as usize {
-            // SAFETY: both hold `count` values of a `Copy` type that any bytes are valid for.
-            unsafe {
-                let (left, right) = (left.add(index), right.add(index));
-                right.write_unaligned(closure(left.read_unaligned(), right.read_unaligned()));
-            }
-        }
+        // SAFETY: a reduction passes `count` items, each of which is a `T`.
+        unsafe { apply_closure(&closure, left, right, count) };
         in_closure.store(false, Relaxed);
     };
     let datatype = Datatype::contiguous(size_of::<T>() as u64, Primitive::Byte.datatype())?;
@@ -134,6 +128,27 @@ unsafe fn reduction_at<T>(
             false => abort_on_panic(|| resume_unwind(panic)),
         }
     })
+}
+
+/// Sets each value at `right` to `closure(left, right)`.
+///
+/// # Safety
+/// Both must hold `count` values, of a type that any bytes are valid for.
+#[inline(always)]
+pub(super) unsafe fn apply_closure<T>(
+    closure: &impl Fn(T, T) -> T,
+    left: *const u8,
+    right: *mut u8,
+    count: u64,
+) {
+    let (left, right) = (left.cast::<T>(), right.cast::<T>());
+    for index in 0..count as usize {
+        // SAFETY: the caller's terms.
+        unsafe {
+            let (left, right) = (left.add(index), right.add(index));
+            right.write_unaligned(closure(left.read_unaligned(), right.read_unaligned()));
+        }
+    }
 }
 
 #[cold]

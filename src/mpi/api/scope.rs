@@ -144,6 +144,14 @@ impl<'scope> Scope<'scope, '_> {
         self.receive(buffer, |sink| message.start(sink))
     }
 
+    /// Enters a request that `start` makes on the scope's communicator.
+    pub(super) fn start_with(
+        &self,
+        start: impl FnOnce(&Communicator) -> Result<RequestId>,
+    ) -> Result<Pending<'scope>> {
+        self.start(NonNull::dangling(), || start(self.ledger.comm))
+    }
+
     #[inline(always)]
     fn send<K>(
         &self,
