@@ -7,6 +7,7 @@ mod chaos;
 mod churn;
 mod conformance;
 mod examples;
+mod futures;
 mod harness;
 mod other_job;
 mod peers;

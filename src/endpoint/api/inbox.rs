@@ -70,6 +70,10 @@ impl Inbox {
         places
     }
 
+    pub fn has_any_from(&self, peer: Peer) -> bool {
+        self.sent_by(peer).next().is_some()
+    }
+
     fn oldest(&self, peer: Peer, tag: Option<u64>) -> Option<Place> {
         let Some(tag) = tag else { return self.sent_by(peer).next().map(|(&place, _)| place) };
         let entry = self.by_tag.range((peer, tag, 0)..=(peer, tag, u64::MAX)).next();

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::futures::end_of;
 use super::mailbox::Stage;
 use super::shared::{Shared, deadline};
 use super::{Endpoint, Envelope, Filter};
@@ -28,6 +29,19 @@ impl Shared {
         self.with(|core| match core.start_send(envelope, &source) {
             Ok(Some(key)) => key,
             ended => core.handler.begin(Stage::Ended(ended.map(|_| envelope))),
+        })
+    }
+
+    /// Sends a copy of `data`, for which the outbox has given room. Returns whether it is queued.
+    pub(super) fn send_copy(&self, envelope: Envelope, data: &[u8]) -> Result<bool, Error> {
+        let mut copy = Vec::new();
+        let allocated = copy.try_reserve_exact(data.len()).map(|()| copy.extend_from_slice(data));
+        // SAFETY: the operation keeps the copy until it has ended.
+        let source = unsafe { Source::bytes(copy.as_ptr(), copy.len()) };
+        self.with(|core| {
+            let allocated = allocated.map_err(|_| Error::OutOfMemory(envelope));
+            let started = allocated.and_then(|()| core.start_send(envelope, &source));
+            core.handler.queue(envelope, started, copy)
         })
     }
 
@@ -187,6 +201,12 @@ impl<T: Send + 'static> Request<T> {
     /// Like [`is_done`](Self::is_done), but waits up to `time` for a yes.
     pub fn is_done_within(&self, time: Duration) -> bool {
         self.shared.ends_by(deadline(time), self.key)
+    }
+
+    /// Completes once [`wait`](Self::wait) would return at once. Dropping the future leaves the
+    /// request as it was.
+    pub fn done_async(&self) -> impl Future<Output = ()> + Send + use<'_, T> {
+        end_of(&self.shared, self.key)
     }
 
     /// Makes progress, and says how many bytes have moved so far. The count never falls, and

@@ -4,8 +4,11 @@ use std::collections::VecDeque;
 
 use super::events::History;
 use super::inbox::{Body, Inbox};
+use super::outbox::Outbox;
+use super::waiting::{Topic, Waiting};
 use super::{Envelope, Event, Filter};
 use crate::datatype::Sink;
+use crate::endpoint::driver::Ticket;
 use crate::endpoint::messenger::{Fate, Handler, Label, Messenger, Offer, SendId, Token};
 use crate::endpoint::{Error, Peer, Refusal};
 use crate::support::table::{Key, Table};
@@ -23,7 +26,11 @@ pub struct Mailbox {
     /// Receives that no message has matched, oldest first.
     pub posted: VecDeque<Posted>,
     pub inbox: Inbox,
+    pub outbox: Outbox,
     pub history: History,
+    pub waiting: Waiting,
+    /// Peers that have called and have not been accepted, each with whether it is still here.
+    callers: VecDeque<(Peer, bool)>,
     pub pending_sends: usize,
     /// No new operation may start.
     pub closed: bool,
@@ -47,6 +54,8 @@ pub struct Operation {
     pub heir: Option<(Key, Sink)>,
     /// Nobody will ask how it ended. This is its buffer, to be dropped then.
     pub orphan: Option<Box<dyn Send>>,
+    /// A send that has room in the outbox.
+    pub queued: bool,
 }
 
 pub enum Stage {
@@ -62,7 +71,10 @@ impl Mailbox {
             operations: Table::default(),
             posted: VecDeque::new(),
             inbox: Inbox::default(),
+            outbox: Outbox::default(),
             history: History::default(),
+            waiting: Waiting::default(),
+            callers: VecDeque::new(),
             pending_sends: 0,
             closed: false,
             idle_messenger: Some(idle_messenger),
@@ -76,6 +88,7 @@ impl Mailbox {
             fetched: Vec::new(),
             heir: None,
             orphan: None,
+            queued: false,
         })
     }
 
@@ -104,12 +117,91 @@ impl Mailbox {
             Stage::Posted => result.clone().and(Err(Error::Cancelled)),
             Stage::Ended(_) => return,
         };
-        operation.stage = Stage::Ended(outcome);
+        let stage = std::mem::replace(&mut operation.stage, Stage::Ended(outcome));
+        let queued = operation.queued;
         if let Some((heir, sink)) = operation.heir.take() {
             self.bequeath(key, heir, &sink);
         } else if operation.orphan.is_some() {
             self.operations.remove(key);
         }
+        self.waiting.wake_all(Topic::End(key));
+        match stage {
+            Stage::Sending(envelope, _) if queued => self.queued_send_ended(envelope, result),
+            // It may have been a fetch, which also held up the messages behind it.
+            Stage::Receiving { envelope, .. } if self.inbox.has_any_from(envelope.peer) => {
+                self.waiting.announce(&envelope);
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes charge of a send that has room in the outbox. Returns whether it is still pending.
+    pub fn queue(
+        &mut self,
+        envelope: Envelope,
+        started: Result<Option<Key>, Error>,
+        copy: Vec<u8>,
+    ) -> Result<bool, Error> {
+        if let Ok(Some(key)) = started
+            && !self.has_ended(key)
+            && let Some(operation) = self.operations.get_mut(key)
+        {
+            operation.queued = true;
+            operation.orphan = Some(Box::new(copy));
+            return Ok(true);
+        }
+        self.make_room(envelope);
+        started?.and_then(|key| self.collect(key)).transpose().map(|_| false)
+    }
+
+    fn queued_send_ended(&mut self, envelope: Envelope, result: Result<(), Error>) {
+        self.make_room(envelope);
+        let Err(error) = result else { return };
+        if let Error::Refused { reason, .. } = error {
+            self.record(Event::Refused { envelope, reason });
+        }
+        self.outbox.failure.get_or_insert(error);
+    }
+
+    fn make_room(&mut self, Envelope { peer, len, .. }: Envelope) {
+        self.outbox.release(peer, len);
+        self.waiting.nudge(Topic::Room(peer));
+        if self.outbox.is_empty() {
+            self.waiting.wake_all(Topic::Flushed);
+        }
+    }
+
+    /// A future that goes may have been woken in the place of others, so it passes the turn on.
+    pub fn stop_waiting(&mut self, topic: Topic, ticket: Ticket) {
+        self.waiting.leave(topic, ticket);
+        if self.waiting.oldest(topic).is_none() {
+            return;
+        }
+        match topic {
+            Topic::Message(peer, tag)
+                if !self.inbox.candidates(Filter { peer, tag }).is_empty() =>
+            {
+                self.waiting.wake_one(topic);
+            }
+            Topic::Caller if !self.callers.is_empty() => self.waiting.wake_one(topic),
+            Topic::Room(_) => self.waiting.nudge(topic),
+            _ => {}
+        }
+    }
+
+    pub fn next_caller(&mut self) -> Option<Peer> {
+        std::iter::from_fn(|| self.callers.pop_front())
+            .find_map(|(peer, here)| (here || self.inbox.has_any_from(peer)).then_some(peer))
+    }
+
+    fn record(&mut self, event: Event) {
+        self.history.record(event);
+        self.waiting.wake_all(Topic::Event);
+    }
+
+    fn keep(&mut self, envelope: Envelope, body: Body) {
+        self.inbox.push(envelope, body);
+        self.waiting.announce(&envelope);
     }
 
     /// Ends `heir` with the bytes of a fetch that has ended.
@@ -164,7 +256,7 @@ impl Mailbox {
     fn notice(&mut self, peer: Peer, Label { channel, words: [tag, len] }: Label) {
         if channel == TOO_LARGE {
             let envelope = Envelope { peer, tag, len: len as usize };
-            self.history.record(Event::Refused { envelope, reason: Refusal::TooLarge });
+            self.record(Event::Refused { envelope, reason: Refusal::TooLarge });
         }
     }
 
@@ -198,7 +290,7 @@ impl Handler for Mailbox {
         } else if let Some(Posted { sink, operation, .. }) = self.take_posted(envelope) {
             self.fill(operation, &sink, payload);
         } else if !self.closed {
-            self.inbox.push(envelope, Body::Whole(payload.to_vec()));
+            self.keep(envelope, Body::Whole(payload.to_vec()));
             return Fate::Kept;
         }
         Fate::Consumed
@@ -213,7 +305,7 @@ impl Handler for Mailbox {
             Envelope { peer: offer.peer(), tag: label.words[0], len: offer.len() as usize };
         let posted = self.take_posted(envelope);
         if posted.is_none() {
-            self.inbox.push(envelope, Body::Offered(Box::new(offer.clone())));
+            self.keep(envelope, Body::Offered(Box::new(offer.clone())));
         }
         posted.map(|posted| (posted.sink, posted.operation.to_bits()))
     }
@@ -233,16 +325,30 @@ impl Handler for Mailbox {
     }
 
     fn joined(&mut self, peer: Peer, _: u64) {
-        self.history.record(Event::Joined(peer));
+        self.record(Event::Joined(peer));
+        self.callers.push_back((peer, true));
+        self.waiting.wake_one(Topic::Caller);
+    }
+
+    fn next_woken(&mut self) -> Option<Ticket> {
+        self.waiting.woken.pop_front()
     }
 
     fn left(&mut self, peer: Peer, error: Error) {
         self.forget_undeliverable(peer);
+        self.callers.retain_mut(|(caller, here)| {
+            *here &= *caller != peer;
+            *here || self.inbox.has_any_from(*caller)
+        });
+        self.waiting.wake_receives(Some(peer));
+        self.waiting.wake_all(Topic::Room(peer));
         self.fail_posted(|posted| posted.filter.peer == Some(peer), &error);
         let Error::Lost { cause, .. } = &error else {
-            return self.history.record(Event::Left(peer));
+            return self.record(Event::Left(peer));
         };
         self.history.record_loss(peer, cause.clone());
+        self.waiting.wake_all(Topic::Event);
+        self.waiting.wake_receives(None);
         if self.fail_posted(|posted| posted.filter.peer.is_none(), &error) {
             self.history.next_loss();
         }

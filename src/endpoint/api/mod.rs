@@ -1,13 +1,16 @@
 //! The public endpoint: a handler over the driver that matches messages by peer and tag.
 
 mod events;
+mod futures;
 mod inbox;
 #[allow(unsafe_code)]
 mod lending;
 mod mailbox;
 mod message;
+mod outbox;
 mod shared;
 mod steps;
+mod waiting;
 
 use std::fmt;
 use std::sync::Arc;
@@ -27,10 +30,11 @@ use shared::{Shared, deadline};
 use steps::Taking;
 
 /// Sends and receives tagged messages of any size. Any number of threads may use it at once.
+/// A clone is another handle to the same endpoint, which closes when the last is dropped.
 ///
-/// It has no thread of its own: messages move, and callers are accepted, while some thread is
-/// inside one of its calls. Messages from one peer that a [`Filter`] admits are received in the
-/// order in which they were sent.
+/// Until an async call has to wait, it has no thread of its own: messages move, and callers are
+/// accepted, while some thread is inside one of its calls. Messages from one peer that a
+/// [`Filter`] admits are received in the order in which they were sent.
 ///
 /// ```
 /// use weft::endpoint::{Endpoint, Filter};
@@ -52,7 +56,14 @@ use steps::Taking;
 /// Its operations fail and the rest go on. Messages that had arrived in full can still be received.
 /// A lost peer also fails the receives and probes from any peer that are waiting, or else the next
 /// one that finds no message, with [`Error::Lost`]. A peer that leaves in good order does not.
+#[derive(Clone)]
 pub struct Endpoint {
+    shared: Arc<Shared>,
+    life: Arc<Life>,
+}
+
+/// Closes the endpoint when its last handle goes, though requests may outlive that.
+struct Life {
     shared: Arc<Shared>,
     address: Address,
     /// A forked child has a copy of the endpoint, and must not close the links.
@@ -70,12 +81,13 @@ impl Endpoint {
         let (driver, _) = builder.start(Mailbox::new(idle_messenger))?;
         let shared = Arc::new(Shared::new(driver, limits));
         let address = shared.with(|core| core.messenger.address());
-        Ok(Self { shared, address, process: std::process::id() })
+        let life = Life { shared: Arc::clone(&shared), address, process: std::process::id() };
+        Ok(Self { shared, life: Arc::new(life) })
     }
 
     /// What another endpoint needs in order to [`connect`](Self::connect) to this one.
     pub fn address(&self) -> &Address {
-        &self.address
+        &self.life.address
     }
 
     /// The peer at `address`, which may be this endpoint's own. It does not wait for an answer, and
@@ -187,7 +199,8 @@ impl Endpoint {
         self.shared.with(Core::progress)
     }
 
-    /// Finishes the pending sends, tells the peers and stops the backends. Dropping does the same.
+    /// Finishes the pending sends, tells the peers and stops the backends. Dropping the last
+    /// handle does the same.
     ///
     /// It waits for sends no longer than the [linger](Builder::linger) time. Every other operation,
     /// on any thread, fails with [`Error::Closed`], and unreceived messages are discarded.
@@ -201,16 +214,16 @@ fn next_event(core: &mut Core<Mailbox>) -> Option<Result<Event, Error>> {
     core.handler.history.next_event().map(Ok).or(closed)
 }
 
-impl Drop for Endpoint {
+impl Drop for Life {
     fn drop(&mut self) {
         if self.process == std::process::id() {
-            let _ = self.close();
+            let _ = self.shared.close();
         }
     }
 }
 
 impl fmt::Debug for Endpoint {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Endpoint").field("address", &self.address).finish_non_exhaustive()
+        formatter.debug_struct("Endpoint").field("address", self.address()).finish_non_exhaustive()
     }
 }

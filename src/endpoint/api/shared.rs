@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::mailbox::{Mailbox, Outcome};
 use crate::endpoint::Error;
-use crate::endpoint::driver::{Core, Driver};
+use crate::endpoint::driver::{Core, Driver, Owner, Rest};
 use crate::support::table::Key;
 use crate::transport::Scan;
 
@@ -43,6 +43,18 @@ pub fn deadline(time: Duration) -> Option<Instant> {
     Instant::now().checked_add(time)
 }
 
+impl Owner for Shared {
+    type Handler = Mailbox;
+
+    fn driver(&self) -> &Driver<Mailbox> {
+        &self.driver
+    }
+
+    fn look(&self) -> Rest {
+        self.fused(Driver::look)
+    }
+}
+
 impl Shared {
     pub fn new(driver: Driver<Mailbox>, limits: Limits) -> Self {
         driver.with(|core| core.messenger.set_grain(GRAIN));
@@ -50,7 +62,7 @@ impl Shared {
     }
 
     #[inline]
-    fn fused<R>(&self, work: impl FnOnce(&Driver<Mailbox>) -> R) -> R {
+    pub fn fused<R>(&self, work: impl FnOnce(&Driver<Mailbox>) -> R) -> R {
         let fuse = Fuse(&self.driver);
         let result = work(&self.driver);
         std::mem::forget(fuse);
@@ -111,6 +123,7 @@ impl Shared {
     pub fn close(&self) -> Result<(), Error> {
         let was_closed = self.with(|core| {
             core.handler.fail_posted(|_| true, &Error::Closed);
+            core.wake_all();
             std::mem::replace(&mut core.handler.closed, true)
         });
         if was_closed {
@@ -136,6 +149,7 @@ impl Shared {
             core.shut_down();
             unfinished
         });
+        self.driver.stop_thread();
         if unfinished == 0 { Ok(()) } else { Err(Error::Unflushed(unfinished)) }
     }
 

@@ -5,9 +5,10 @@ use zerocopy::FromZeros;
 use super::events::Vigil;
 use super::inbox::{Arrival, Body, Place};
 use super::mailbox::{MESSAGES, Mailbox, Operation, Posted, Stage, TOO_LARGE};
+use super::waiting::Topic;
 use super::{Envelope, Filter, Message};
 use crate::datatype::{Sink, Source};
-use crate::endpoint::driver::Core;
+use crate::endpoint::driver::{Core, Ticket};
 use crate::endpoint::messenger::{Label, Mode, Token};
 use crate::endpoint::{Error, Peer, Refusal};
 use crate::support::table::Key;
@@ -47,6 +48,21 @@ impl Core<Mailbox> {
             self.progress();
         }
         Ok(Some(key))
+    }
+
+    /// Takes room in the outbox, if it is this future's turn and there is enough.
+    pub(super) fn reserve(
+        &mut self,
+        peer: Peer,
+        len: usize,
+        ticket: Ticket,
+    ) -> Option<Result<(), Error>> {
+        if let Some(error) = self.obstacle(peer.into(), &Vigil::default()) {
+            return Some(Err(error));
+        }
+        let Mailbox { waiting, outbox, .. } = &mut self.handler;
+        let its_turn = waiting.oldest(Topic::Room(peer)).is_none_or(|oldest| ticket <= oldest);
+        (its_turn && outbox.reserve(peer, len)).then_some(Ok(()))
     }
 
     pub(super) fn start_receive(&mut self, filter: Filter, sink: Sink) -> Key {
@@ -265,6 +281,7 @@ impl Core<Mailbox> {
     /// Stops the backends, and with them all access to buffers. Then ends every operation.
     pub(super) fn shut_down(&mut self) {
         self.handler.closed = true;
+        self.wake_all();
         if let Some(idle) = self.handler.idle_messenger.take() {
             drop(std::mem::replace(&mut self.messenger, idle));
         }

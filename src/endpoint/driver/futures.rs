@@ -26,7 +26,6 @@ pub(crate) struct Ticket(u64);
 
 impl Ticket {
     pub const FIRST: Self = Self(0);
-    pub const LAST: Self = Self(u64::MAX);
 }
 
 /// A future's part of a wait. One that is dropped unfinished must call [`Driver::forget`].
