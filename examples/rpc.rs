@@ -35,7 +35,9 @@ async fn service() -> Result<()> {
     let (mut sessions, mut finished, mut answered) = (JoinSet::new(), 0, 0);
     while finished < CLIENTS {
         tokio::select! {
-            caller = endpoint.accept_async() => _ = sessions.spawn(serve(endpoint.clone(), caller?)),
+            caller = endpoint.accept_async() => {
+                sessions.spawn(serve(endpoint.clone(), caller?));
+            }
             Some(calls) = sessions.join_next() => {
                 answered += calls??;
                 finished += 1;

@@ -21,7 +21,7 @@ use alarm::Alarm;
 pub(crate) use errands::{Errand, Job};
 use futures::Futures;
 pub(crate) use futures::{Ticket, Waiter};
-pub(crate) use sentry::Owner;
+pub(crate) use sentry::{Owner, Rest};
 use sentry::Sentry;
 
 /// The longest sleep when something has no descriptor to wake it.
