@@ -14,3 +14,4 @@ pub mod scheduler;
 #[allow(unsafe_code)]
 pub mod signals;
 pub mod table;
+pub mod vectors;

@@ -5,6 +5,7 @@ mod kernels;
 
 use super::{Error, ErrorClass, Result};
 use crate::datatype::{Datatype, Group, Primitive};
+use crate::support::vectors::Vectors;
 pub(super) use kernels::Kernel;
 
 /// A predefined reduction. Integers wrap around.
@@ -103,7 +104,8 @@ impl Operation {
     pub(super) fn kernel(self, datatype: &Datatype) -> Result<(Kernel, Primitive)> {
         let primitive = datatype.uniform_primitive();
         let allowed = primitive.filter(|&primitive| self.applies_to(primitive));
-        let kernel = allowed.and_then(|primitive| kernels::find(self, primitive.representation()));
+        let find = |of: Primitive| kernels::find(Vectors::widest(), self, of.representation());
+        let kernel = allowed.and_then(find);
         kernel.zip(allowed).ok_or_else(|| self.refusal(primitive))
     }
 
