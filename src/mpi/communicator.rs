@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::api::HandlerSlot;
+use super::coll::Site;
 use super::engine::context::Context;
 use super::engine::runtime::Runtime;
 use super::group::{Group, Process, Similarity};
@@ -28,6 +29,7 @@ struct Shared {
     local: Option<Communicator>,
     layout: OnceLock<Arc<Layout>>,
     collectives: AtomicU32,
+    site: Site,
     handler: HandlerSlot,
 }
 
@@ -77,6 +79,7 @@ impl Communicator {
             local,
             layout: OnceLock::new(),
             collectives: AtomicU32::new(0),
+            site: Site::default(),
             handler: HandlerSlot::default(),
         }))
     }
@@ -151,6 +154,11 @@ impl Communicator {
     #[inline]
     pub(crate) fn context(&self) -> &Context {
         &self.0.context
+    }
+
+    #[inline]
+    pub(crate) fn site(&self) -> &Site {
+        &self.0.site
     }
 
     pub(crate) fn handler_slot(&self) -> &HandlerSlot {

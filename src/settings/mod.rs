@@ -66,6 +66,14 @@ settings! {
     coll_algorithm: Algorithms = "WEFT_COLL_ALGORITHM", "";
     /// The size of the pieces in which collectives move large data, the same on every rank.
     coll_segment: u64 = "WEFT_COLL_SEGMENT", "256K";
+    /// How many collectives a communicator runs by messages before it sets up shared memory for
+    /// them, the same on every rank.
+    coll_shared_after: u64 = "WEFT_COLL_SHARED_AFTER", "16";
+    /// The most communicators and persistent collectives that have shared memory at once. Each
+    /// takes up to 532K for each rank. The others use messages.
+    coll_boards: u64 = "WEFT_COLL_BOARDS", "32";
+    /// Collectives treat ranks of one host that have different names here as on different hosts.
+    coll_group: String = "WEFT_COLL_GROUP", "";
     /// Network interfaces to listen on, by name or subnet, comma-separated with the best first.
     /// Empty: all of them in a job on several hosts.
     iface: Interfaces = "WEFT_IFACE", "";

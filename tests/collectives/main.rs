@@ -3,6 +3,7 @@
 mod communicators;
 mod faults;
 mod harness;
+mod hosts;
 mod movement;
 mod operations;
 mod reductions;

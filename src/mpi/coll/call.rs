@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 
+use super::host::Site;
 use super::round::Round;
 use crate::datatype::{Sink, Source};
 use crate::mpi::{Communicator, Error, ErrorClass, Result};
@@ -55,6 +56,8 @@ pub struct Call<'a> {
     size: u32,
     /// The communicator's rank for each of a team's.
     members: Option<&'a [u32]>,
+    /// Only for a call that is first polled when it is started, and spans the communicator.
+    site: Option<&'a Site>,
     fault: Option<Error>,
 }
 
@@ -68,13 +71,34 @@ impl<'a> Call<'a> {
     /// Starts a blocking collective.
     #[inline]
     pub fn start(comm: &'a Communicator, name: &'static str) -> Self {
-        Self::new(comm, name, Ticket::take(comm, Form::Blocking))
+        Self::new(comm, name, Ticket::take(comm, Form::Blocking)).at(comm.site())
     }
 
     #[inline]
     pub fn new(comm: &'a Communicator, name: &'static str, ticket: Ticket) -> Self {
         let (rank, size) = (comm.rank(), comm.size());
-        Self { comm, name, ticket, rank, size, members: None, fault: None }
+        Self { comm, name, ticket, rank, size, members: None, site: None, fault: None }
+    }
+
+    /// Lets it use shared memory, in turn with the other collectives of `site`.
+    #[inline]
+    pub(super) fn at(self, site: &'a Site) -> Self {
+        Self { site: Some(site), ..self }
+    }
+
+    #[inline]
+    pub(super) fn site(&self) -> Option<&'a Site> {
+        self.site
+    }
+
+    /// The same call, with no fault.
+    pub(super) fn afresh(&self) -> Self {
+        Self { fault: None, ..*self }
+    }
+
+    /// The fault so far, as an error.
+    pub(super) fn soundness(&self) -> Result<()> {
+        self.fault.clone().map_or(Ok(()), Err)
     }
 
     /// The outcome, given that of the algorithm.
@@ -84,18 +108,20 @@ impl<'a> Call<'a> {
     }
 
     /// The call among these ranks of the communicator, of which this one is `members[rank]`.
-    #[allow(dead_code)]
     pub fn among<'t>(&'t mut self, members: &'t [u32], rank: u32) -> Team<'t> {
         debug_assert_eq!(members[rank as usize], self.comm.rank());
         let (size, members, fault) = (members.len() as u32, Some(members), self.fault.take());
-        Team { call: Call { rank, size, members, fault, ..*self }, whole: &mut self.fault }
+        Team {
+            call: Call { rank, size, members, site: None, fault, ..*self },
+            whole: &mut self.fault,
+        }
     }
 
     /// The call within this rank's own group of an intercommunicator.
     pub fn local(&mut self) -> Team<'_> {
         let ticket = Ticket { tag: self.ticket.local_tag, ..self.ticket };
         let (comm, fault) = (self.comm.local(), self.fault.take());
-        Team { call: Call { comm, ticket, fault, ..*self }, whole: &mut self.fault }
+        Team { call: Call { comm, ticket, site: None, fault, ..*self }, whole: &mut self.fault }
     }
 
     #[inline]
@@ -104,7 +130,6 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    #[allow(dead_code)]
     pub fn form(&self) -> Form {
         self.ticket.form
     }

@@ -9,7 +9,7 @@ use super::blocks::Blocks;
 use super::call::Call;
 use super::operands::{Operands, Reducer};
 use super::shares::Shares;
-use super::{everyone, inter, messages};
+use super::{everyone, host, inter, messages};
 use crate::datatype::{Sink, Source};
 use crate::mpi::op::Op;
 use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result};
@@ -62,7 +62,7 @@ pub async fn barrier(call: &mut Call<'_>) -> Result<()> {
     if call.comm().is_inter() {
         return Box::pin(inter::barrier(call)).await;
     }
-    messages::barrier(call).await
+    host::barrier(call).await
 }
 
 pub async fn bcast(call: &mut Call<'_>, buffer: Sink, root: Rank) -> Result<()> {
@@ -72,7 +72,7 @@ pub async fn bcast(call: &mut Call<'_>, buffer: Sink, root: Rank) -> Result<()> 
         Root::Here => return inter::send_bcast(call, buffer).await,
         Root::Beside => return Ok(()),
     };
-    messages::bcast(call, buffer, root).await
+    host::bcast(call, buffer, root).await
 }
 
 /// Unless `equal`, only the root knows the sizes of the blocks.
@@ -130,7 +130,7 @@ pub async fn allgather(
         let send = not_in_place(call, send, Source::empty());
         return Box::pin(inter::allgather(call, send, blocks)).await;
     }
-    messages::allgather(call, send, blocks).await
+    host::allgather(call, send, blocks).await
 }
 
 /// If `receive` is uniform, every block of every rank must have its size.
@@ -148,7 +148,7 @@ pub async fn alltoall(
     if !equal {
         return messages::alltoallv(call, send, receive).await;
     }
-    messages::alltoall(call, send, receive).await
+    host::alltoall(call, send, receive).await
 }
 
 pub async fn reduce(
@@ -171,7 +171,7 @@ pub async fn reduce(
         operands = operands.emptied();
     }
     let reducer = Reducer::new(operands, op)?;
-    messages::reduce(call, reducer, root).await
+    host::reduce(call, reducer, root).await
 }
 
 pub async fn allreduce(call: &mut Call<'_>, operands: Operands<'_>, op: Op<'_>) -> Result<()> {
@@ -179,7 +179,7 @@ pub async fn allreduce(call: &mut Call<'_>, operands: Operands<'_>, op: Op<'_>) 
     if call.comm().is_inter() {
         return Box::pin(inter::allreduce(call, reducer)).await;
     }
-    messages::allreduce(call, reducer).await
+    host::allreduce(call, reducer).await
 }
 
 /// With no `counts`, the ranks get equal shares.

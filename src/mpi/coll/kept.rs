@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::call::{Call, Form, Ticket};
 use super::collective::Collective;
+use super::host::Site;
 use crate::mpi::engine::request::RequestId;
 use crate::mpi::op::{Op, UserFunction};
 use crate::mpi::{Communicator, Result};
@@ -77,7 +78,7 @@ impl Collective<'_> {
 impl Kept {
     /// Starts it as a nonblocking collective.
     pub fn start(self, comm: &Communicator) -> Result<RequestId> {
-        Arc::new(self).spawn(comm, Ticket::take(comm, Form::Nonblocking))
+        Arc::new(self).spawn(comm, Ticket::take(comm, Form::Nonblocking), None)
     }
 
     /// Makes a persistent request of it.
@@ -89,11 +90,18 @@ impl Kept {
         runtime.persistent(runtime.label_of(comm), Arc::new(start))
     }
 
-    fn spawn(self: Arc<Self>, comm: &Communicator, ticket: Ticket) -> Result<RequestId> {
+    /// With no `site` of its own, it takes its turn at the communicator's.
+    fn spawn(
+        self: Arc<Self>,
+        comm: &Communicator,
+        ticket: Ticket,
+        site: Option<Arc<Site>>,
+    ) -> Result<RequestId> {
         self.collective.check(comm)?;
         let (own, runtime) = (comm.clone(), comm.runtime());
         runtime.spawn(runtime.label_of(comm), async move {
-            let mut call = Call::new(&own, self.collective.name(), ticket);
+            let site = site.as_deref().unwrap_or(own.site());
+            let mut call = Call::new(&own, self.collective.name(), ticket).at(site);
             let ended = self.collective.clone().dispatch(&mut call).await;
             call.finish(ended).into()
         })
@@ -105,15 +113,20 @@ impl Kept {
 pub struct Series {
     comm: Communicator,
     ticket: Ticket,
+    site: Arc<Site>,
 }
 
 impl Series {
     pub fn new(comm: &Communicator) -> Self {
-        Self { comm: comm.clone(), ticket: Ticket::take(comm, Form::Persistent) }
+        Self {
+            comm: comm.clone(),
+            ticket: Ticket::take(comm, Form::Persistent),
+            site: Arc::default(),
+        }
     }
 
     /// Starts a round. The last must be over.
     pub fn start(&self, round: Arc<Kept>) -> Result<RequestId> {
-        round.spawn(&self.comm, self.ticket)
+        round.spawn(&self.comm, self.ticket, Some(Arc::clone(&self.site)))
     }
 }

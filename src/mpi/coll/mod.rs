@@ -11,7 +11,9 @@ mod collective;
 mod construct;
 pub(super) mod dispatch;
 mod everyone;
+mod fold;
 mod guard;
+mod host;
 mod inter;
 #[allow(unsafe_code)]
 mod kept;
@@ -35,6 +37,7 @@ pub use blocks::Blocks;
 pub(super) use call::Call;
 pub use collective::{Collective, Reduction};
 pub use dispatch::Root;
+pub(super) use host::Site;
 pub use kept::Kept;
 pub(super) use kept::Series;
 pub use operands::Operands;

@@ -145,6 +145,44 @@ impl<'a> Reducer<'a> {
         self.operands.items(self.operands.receive, self.wanted.1)
     }
 
+    /// This rank's operand, which is only to be read.
+    #[inline]
+    pub fn contribution(&self) -> Result<Sink> {
+        let Operands { send, receive, count, .. } = self.operands;
+        self.operands.items(send.unwrap_or(receive), count)
+    }
+
+    /// Whether the operands may be taken in any order.
+    pub fn commutes(&self) -> bool {
+        matches!(self.arithmetic, Arithmetic::Packed(_))
+    }
+
+    /// Sets `out` to `left ∘ right`. Each is one run of so many packed units, and `out` is either
+    /// one of the operands or apart from both.
+    #[inline]
+    pub fn combine_packed(&self, left: Sink, right: Sink, out: &Sink, units: u64) -> Result<()> {
+        let Arithmetic::Packed(kernel) = self.arithmetic else {
+            return self.combine_unpacked(left, right, out, units);
+        };
+        let run = |sink: &Sink| {
+            sink.contiguous().filter(|_| sink.len() == units * self.unit).expect("a run of units")
+        };
+        // SAFETY: each has that many values, for which its maker vouched.
+        unsafe { kernel(run(&left), run(&right), run(out), units as usize) };
+        Ok(())
+    }
+
+    /// A user's function needs its items laid out and aligned, and may write to both operands.
+    fn combine_unpacked(&self, left: Sink, right: Sink, out: &Sink, units: u64) -> Result<()> {
+        let mut window = self.window(0..units);
+        let (all, first, second) = (window.all(), window.spare()?, window.extra()?);
+        window.sink(first, &all)?.copy_from(&left.as_source());
+        window.sink(second, &all)?.copy_from(&right.as_source());
+        window.combine(first, second, second, &all)?;
+        out.copy_from(&window.source(second, &all)?);
+        Ok(())
+    }
+
     #[inline]
     pub fn bytes(&self) -> u64 {
         self.units * self.unit

@@ -7,7 +7,9 @@ use smallvec::SmallVec;
 
 use super::call::Call;
 use super::everyone::{distances, neighbours};
+use super::fold::Partials;
 use super::operands::{Reducer, Reduction, Vector};
+use super::scratch::Scratch;
 use super::tree::{Links, Tree};
 use crate::datatype::Source;
 use crate::mpi::Result;
@@ -151,34 +153,27 @@ pub async fn pairwise(
         };
         let mut own = window_of(rank);
         let (all, input, output) = (own.all(), own.input()?, own.output()?);
-        // Operands come from ever lower ranks, and then from the last rank down. So there are two
-        // partial results: that of the ranks up to this one, and that of those above it.
-        let (mut low, mut high) = (input, None);
+        let (mut partials, input) =
+            (Partials::new(reducer, size, all.end), own.source(input, &all)?);
+        partials.add(rank, Scratch::copy_of(&input, 0..input.len())?)?;
         for distance in 1..size {
             let (before, after) = neighbours(call, distance);
-            let mut theirs = window_of(after);
+            let (mut theirs, operand) = (window_of(after), Scratch::new(input.len())?);
             let given = theirs.input()?;
-            let outgoing = Some((after, theirs.source(given, &theirs.all())?));
-            if before < rank {
-                low = absorb(call, &mut own, low, before, &all, outgoing).await?;
-            } else if let Some(high) = high {
-                let spare = own.spare()?;
-                take(call, &own, spare, before, &all, outgoing).await?;
-                combine(call, &own, [spare, high, high], &all)?;
-            } else {
-                let free = *high.insert(if low == output { own.extra()? } else { output });
-                take(call, &own, free, before, &all, outgoing).await?;
+            call.exchange(after, &theirs.source(given, &theirs.all())?, before, operand.whole())
+                .await?;
+            if call.is_sound() {
+                partials.add(before, operand)?;
             }
         }
-        if let Some(high) = high {
-            combine(call, &own, [low, high, output], &all)?;
-            low = output;
+        if let Some(result) = partials.whole() {
+            own.sink(output, &all)?.copy_from(&result.as_source());
         }
-        deliver(call, &own, low)?;
+        deliver(call, &own, output)?;
         for distance in (1..size).filter(|_| share) {
             let (before, after) = neighbours(call, distance);
             let mut theirs = window_of(before);
-            let (result, outgoing) = (theirs.output()?, Some((after, own.source(low, &all)?)));
+            let (result, outgoing) = (theirs.output()?, Some((after, own.source(output, &all)?)));
             take(call, &theirs, result, before, &theirs.all(), outgoing).await?;
             deliver(call, &theirs, result)?;
         }

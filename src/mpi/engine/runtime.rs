@@ -21,6 +21,8 @@ pub struct Runtime {
     bootstrap: Mutex<Box<dyn Bootstrap>>,
     /// The waker of [`block_on`](Self::block_on).
     pub(super) stack_waker: std::sync::OnceLock<std::task::Waker>,
+    /// Each board of a collective holds a clone.
+    pub(super) boards: Mutex<Arc<()>>,
     settings: Settings,
     rank: u32,
     app_number: u32,
@@ -73,6 +75,7 @@ impl Runtime {
             driver,
             bootstrap: Mutex::new(bootstrap),
             stack_waker: Default::default(),
+            boards: Mutex::default(),
             settings,
             rank,
             app_number,
@@ -97,6 +100,13 @@ impl Runtime {
     /// `MPI_APPNUM`
     pub fn app_number(&self) -> u32 {
         self.app_number
+    }
+
+    /// Whether `comm` lies within this job, and that has several hosts. All its ranks agree.
+    pub(crate) fn may_span_hosts(&self, comm: &Communicator) -> bool {
+        let bootstrap = self.bootstrap();
+        bootstrap.spans_hosts()
+            && (0..comm.size()).all(|rank| comm.group().process(rank).0 < bootstrap.size())
     }
 
     fn bootstrap(&self) -> MutexGuard<'_, Box<dyn Bootstrap>> {

@@ -3,6 +3,7 @@
 //! Its creator grants it to some ranks, and then sends them its key by any route. It keeps the
 //! memory until they have mapped it. After that, each handle lives on its own.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::runtime::Runtime;
@@ -16,6 +17,12 @@ impl Runtime {
     /// The same for ranks that can map each other's memory, and `None` for a rank that cannot.
     pub fn memory_domain(&self) -> Option<u128> {
         self.driver.with(|core| core.messenger.memory_domain())
+    }
+
+    /// Leave to map one more board for collectives, for as long as it is held.
+    pub(crate) fn board_permit(&self) -> Option<Arc<()>> {
+        let boards = self.boards.lock().ok()?;
+        (Arc::strong_count(&boards) as u64 <= self.settings().coll_boards).then(|| boards.clone())
     }
 
     /// Lets `rank` map memory that this process created. It waits only while the kernel holds too

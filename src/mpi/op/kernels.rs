@@ -150,7 +150,11 @@ macro_rules! pair {
     };
 }
 
-pub fn find(vectors: Vectors, operation: Operation, representation: Representation) -> Option<Kernel> {
+pub fn find(
+    vectors: Vectors,
+    operation: Operation,
+    representation: Representation,
+) -> Option<Kernel> {
     use Representation as R;
     match representation {
         R::I8 | R::U8 => integer!(vectors, operation, representation == R::I8, i8, u8),
