@@ -1,4 +1,4 @@
-/* The jobs of hw-ci/hosts. Usage: hosts exchange|hold FILE|forever|late SECONDS|flood SECONDS */
+/* The jobs of hw-ci/hosts. Usage: hosts exchange|collectives|hold FILE|forever|late SECONDS|flood SECONDS */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -94,6 +94,28 @@ static void flood(int seconds)
     }
 }
 
+/* From every root, short and long, and often enough for each host to get its shared memory. */
+static void collectives(void)
+{
+    static int data[LONG], sums[LONG];
+    float first = 0;
+    for (int round = 0; round < 2 * size; round++) {
+        int root = round % size, length = round < size ? 3 : LONG;
+        float part = 1.0f / (3 + rank), sum;
+        MPI_Allreduce(&part, &sum, 1, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+        first = round ? first : sum;
+        expect(sum == first, "an inexact sum");
+        for (int i = 0; i < length; i++)
+            data[i] = rank + i;
+        MPI_Reduce(data, sums, length, MPI_INT, MPI_SUM, root, MPI_COMM_WORLD);
+        MPI_Bcast(sums, length, MPI_INT, root, MPI_COMM_WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, data, length, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        for (int i = 0; i < length; i++)
+            expect(sums[i] == size * i + size * (size - 1) / 2 && data[i] == sums[i], "a sum");
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+}
+
 int main(int argc, char **argv)
 {
     char host[256];
@@ -102,6 +124,8 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (!strcmp(argv[1], "late"))
         late(atoi(argv[2]));
+    if (!strcmp(argv[1], "collectives"))
+        collectives();
     if (!strcmp(argv[1], "flood"))
         flood(atoi(argv[2]));
     exchange(LONG);

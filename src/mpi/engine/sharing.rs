@@ -19,6 +19,12 @@ impl Runtime {
         self.driver.with(|core| core.messenger.memory_domain())
     }
 
+    /// Fails once a rank is lost or the library has shut down, which mapped memory would not show.
+    #[inline]
+    pub(crate) fn check_alive(&self) -> Result<()> {
+        self.driver.with(|core| core.handler.failure.clone()).map_or(Ok(()), Err)
+    }
+
     /// Leave to map one more board for collectives, for as long as it is held.
     pub(crate) fn board_permit(&self) -> Option<Arc<()>> {
         let boards = self.boards.lock().ok()?;

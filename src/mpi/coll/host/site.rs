@@ -44,6 +44,7 @@ impl<'a> Turn<'a> {
         let Some(site) = call.site().filter(|site| site.is_for(call, kind)) else {
             return Ok(None);
         };
+        call.comm().runtime().check_alive()?;
         let number = site.taken.load(Relaxed);
         site.taken.store(number + 1, Relaxed);
         let turn = Self { site, number, overlaps: call.form() != Form::Blocking };
