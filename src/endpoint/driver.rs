@@ -21,8 +21,8 @@ use alarm::Alarm;
 pub(crate) use errands::{Errand, Job};
 use futures::Futures;
 pub(crate) use futures::{Ticket, Waiter};
-pub(crate) use sentry::{Owner, Rest};
 use sentry::Sentry;
+pub(crate) use sentry::{Owner, Rest};
 
 /// The longest sleep when something has no descriptor to wake it.
 const TIMED_STEP: Duration = Duration::from_millis(1);
