@@ -25,6 +25,8 @@ struct Shared {
     peers: Group,
     /// Those of `peers`.
     contexts: ContextIds,
+    /// The size of `peers`, once `contexts` are known.
+    reach: AtomicU32,
     /// For an intercommunicator, one that spans `group`.
     local: Option<Communicator>,
     layout: OnceLock<Arc<Layout>>,
@@ -37,15 +39,26 @@ struct Shared {
 /// needs no agreement.
 pub(crate) enum ContextIds {
     Same(u64),
-    ByRank(Box<[u64]>),
+    /// Empty until they are known. A single one stands for all.
+    ByRank(OnceLock<Box<[u64]>>),
 }
 
 impl ContextIds {
     /// Ranks that make their communicators in the same order choose the same id, which is kept once.
     pub(crate) fn of(ids: Vec<u64>) -> Self {
+        let ids = Self::compact(ids);
+        if let [id] = *ids { Self::Same(id) } else { Self::ByRank(ids.into()) }
+    }
+
+    /// To be [learnt](Communicator::learn_contexts) later.
+    pub(crate) fn awaited() -> Self {
+        Self::ByRank(OnceLock::new())
+    }
+
+    fn compact(ids: Vec<u64>) -> Box<[u64]> {
         match ids[..] {
-            [first, ref rest @ ..] if rest.iter().all(|&id| id == first) => Self::Same(first),
-            _ => Self::ByRank(ids.into()),
+            [first, ref rest @ ..] if rest.iter().all(|&id| id == first) => [first].into(),
+            _ => ids.into(),
         }
     }
 }
@@ -70,10 +83,12 @@ impl Communicator {
         contexts: ContextIds,
         local: Option<Self>,
     ) -> Self {
+        let known = !matches!(&contexts, ContextIds::ByRank(ids) if ids.get().is_none());
         Self(Arc::new(Shared {
             context,
             rank,
             group: local.as_ref().map_or(&peers, Self::group).clone(),
+            reach: AtomicU32::new(if known { peers.size() } else { 0 }),
             peers,
             contexts,
             local,
@@ -131,13 +146,32 @@ impl Communicator {
     /// The intracommunicator of this process's own group. An intercommunicator keeps one for the
     /// library's use, with a context and sequence numbers of its own.
     #[inline]
-    #[allow(dead_code)]
     pub(crate) fn local(&self) -> &Self {
         self.0.local.as_ref().unwrap_or(self)
     }
 
     pub(crate) fn layout(&self) -> Option<&Arc<Layout>> {
         self.0.layout.get()
+    }
+
+    /// For a communicator that is being made.
+    pub(crate) fn set_layout(&self, layout: Arc<Layout>) {
+        self.0.layout.get_or_init(|| layout);
+    }
+
+    /// Completes a communicator whose ids were [awaited](ContextIds::awaited).
+    pub(crate) fn learn_contexts(&self, ids: Vec<u64>) {
+        if let ContextIds::ByRank(place) = &self.0.contexts {
+            place.get_or_init(|| ContextIds::compact(ids));
+        }
+        // Whoever uses it next has seen its request complete, under the engine's lock.
+        self.0.reach.store(self.remote_size(), Ordering::Relaxed);
+    }
+
+    /// The [remote size](Self::remote_size), or 0 while the communicator is still being made.
+    #[inline]
+    pub(crate) fn reach(&self) -> u32 {
+        self.0.reach.load(Ordering::Relaxed)
     }
 
     /// Sets what [`Error::label`](super::Error::label) gives for this communicator's requests.
@@ -170,14 +204,18 @@ impl Communicator {
     pub(crate) fn destination(&self, rank: u32) -> (Process, u64) {
         let context = match &self.0.contexts {
             ContextIds::Same(id) => *id,
-            ContextIds::ByRank(ids) => ids[rank as usize],
+            ContextIds::ByRank(ids) => {
+                let ids = ids.get().map_or(&[][..], |ids| ids);
+                ids.get(rank as usize).or(ids.first()).map_or(0, |&id| id)
+            }
         };
         (self.0.peers.process(rank), context)
     }
 
-    /// The number of the collective being started, which is the same on every rank, and a valid tag.
+    /// The number of the collective being started, which is the same on every rank. It is a valid
+    /// tag, below those of persistent collectives.
     pub(crate) fn next_collective(&self) -> u32 {
-        self.0.collectives.fetch_add(1, Ordering::Relaxed) & i32::MAX as u32
+        self.0.collectives.fetch_add(1, Ordering::Relaxed) % (1 << 30)
     }
 }
 

@@ -3,6 +3,7 @@
 mod api;
 mod coll;
 mod communicator;
+mod construct;
 mod engine;
 mod envelope;
 mod error;
@@ -18,9 +19,10 @@ pub use api::{
     Waitable, ops, test_all, test_any, test_some, wait_all, wait_any, wait_some,
 };
 pub use communicator::Communicator;
+pub use construct::Resource;
 pub use envelope::{Rank, Status, Tag};
 pub use error::{Error, ErrorClass, Result};
 pub use group::{Group, Similarity};
 pub use info::Info;
 pub use op::Operation;
-pub use topology::Neighbors;
+pub use topology::{Cartesian, DistributedGraph, Graph, Neighbors, Topology};

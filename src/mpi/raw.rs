@@ -8,6 +8,10 @@ pub use super::coll::{
     Blocks, Collective, Kept, Operands, Reduction, Root, allgather, allreduce, alltoall, bcast,
     exscan, gather, gatherv, reduce, reduce_local, scan, scatter, scatterv,
 };
+pub use super::construct::{
+    comm_from_group, guiding_resource, hardware_info, idup, intercomm_create,
+    intercomm_from_groups, name_resource,
+};
 pub use super::engine::completion::{Completion, Harvest, Quorum, Selected};
 pub use super::engine::point_to_point::{
     MessageId, SendMode, improbe, iprobe, irecv, isend, isendrecv, isendrecv_replace, mprobe,
@@ -18,5 +22,6 @@ pub use super::engine::runtime::{Runtime, Started, runtime};
 pub use super::group::ranks_in_ranges;
 pub use super::memory::{alignment_hint, allocate};
 pub use super::op::{Op, Operation, UserFunction};
+pub use super::topology::{cart_map, graph_map};
 pub use crate::memory::{Allocation, KnownRange, MemoryKey, Place, SharedMemory};
 pub use crate::support::biased_lock::{BiasedGuard, BiasedLock};

@@ -44,21 +44,3 @@ pub fn comm_get_attr(_: &Comm, key: c_int, value: Out<*mut c_void>, flag: Out<c_
     flag.set(found.is_some().into());
     Ok(())
 }
-
-pub fn comm_dup(comm: &Comm, new: Out<abi::Comm>) -> Result {
-    new.set(comm.derive(comm.duplicate()?)?);
-    Ok(())
-}
-
-pub fn comm_split(comm: &Comm, color: c_int, key: c_int, new: Out<abi::Comm>) -> Result {
-    // A rank with a bad color still takes part, so that the others do not wait for ever.
-    let joined = comm.split(color.try_into().ok(), key)?;
-    new.set(joined.map_or(Ok(abi::MPI_COMM_NULL), |joined| comm.derive(joined))?);
-    if color < 0 && color != abi::MPI_UNDEFINED {
-        return Err(fault!(
-            MPI_ERR_ARG,
-            "color is {color}, but must be 0 or more, or MPI_UNDEFINED"
-        ));
-    }
-    Ok(())
-}

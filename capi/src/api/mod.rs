@@ -3,6 +3,7 @@
 
 pub mod collectives;
 pub mod communicators;
+pub mod constructors;
 pub mod contents;
 pub mod datatypes;
 pub mod environment;
@@ -17,3 +18,4 @@ pub mod point_to_point;
 pub mod reductions;
 pub mod requests;
 pub mod status;
+pub mod topologies;

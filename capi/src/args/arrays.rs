@@ -61,6 +61,11 @@ from_c!(<T> |raw: OpenArray<*mut T>, name| -> Unmeasured<Cell<T>> {
 });
 
 impl<T> Unmeasured<T> {
+    /// Whether the caller passed this constant in place of an array.
+    pub fn is(&self, constant: usize) -> bool {
+        self.start.addr() == constant
+    }
+
     /// The items, given the length that the standard requires of this array.
     pub fn take(&self, len: usize) -> Result<&[T]> {
         // SAFETY: the C caller vouches for that length.

@@ -7,6 +7,7 @@ mod blocking;
 #[allow(unsafe_code)]
 mod collective;
 mod collectives;
+mod constructors;
 #[allow(unsafe_code)]
 mod data;
 mod handler;

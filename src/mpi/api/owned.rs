@@ -47,6 +47,8 @@ pub struct Request<B: Send + 'static> {
     waiter: Waiter,
     is_receive: bool,
     has_destructor: bool,
+    /// Whether the operation points into the buffer.
+    is_lent: bool,
 }
 
 const SPENT: &str = "a request was used after awaiting it had given its buffer back";
@@ -214,14 +216,15 @@ impl<B: Send + 'static> Request<B> {
 
     fn holding(comm: &Communicator, buffer: B, is_receive: bool, has_destructor: bool) -> Self {
         let buffer = Some(Pinned(NonNull::from(Box::leak(Box::new(buffer)))));
-        Self {
-            comm: comm.clone(),
-            active: None,
-            buffer,
-            waiter: Waiter::default(),
-            is_receive,
-            has_destructor,
-        }
+        let (comm, waiter) = (comm.clone(), Waiter::default());
+        Self { comm, active: None, buffer, waiter, is_receive, has_destructor, is_lent: true }
+    }
+
+    /// A started operation, whose result `value` is withheld until it is complete.
+    pub(super) fn giving(comm: &Communicator, id: RequestId, value: B) -> Self {
+        let mut request = Self::holding(comm, value, false, true);
+        (request.active, request.is_lent) = (Some(id), false);
+        request
     }
 
     fn begin(
@@ -283,6 +286,7 @@ impl<B: Send + 'static> Drop for Request<B> {
             }
             // The engine drops it in mid-step, where a destructor that called MPI would deadlock.
             let memory: Box<dyn Send> = match self.has_destructor {
+                _ if !self.is_lent => Box::new(()),
                 true => Box::new(ManuallyDrop::new(buffer)),
                 false => Box::new(buffer),
             };

@@ -8,7 +8,6 @@
 mod blocks;
 mod call;
 mod collective;
-mod construct;
 pub(super) mod dispatch;
 mod everyone;
 mod fold;
@@ -42,16 +41,6 @@ pub use kept::Kept;
 pub(super) use kept::Series;
 pub use operands::Operands;
 use operands::Reducer;
-
-/// Runs an algorithm, which is given the call and then these arguments.
-macro_rules! run {
-    ($comm:expr, $name:literal, $algorithm:path $(, $argument:expr)*) => {{
-        let mut call = Call::start($comm, $name);
-        let ended = $comm.runtime().block_on($algorithm(&mut call $(, $argument)*));
-        call.finish(ended)
-    }};
-}
-use run;
 
 impl Communicator {
     /// Returns once every rank has called it: on an intercommunicator, those of both groups.

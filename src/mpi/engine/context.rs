@@ -13,12 +13,14 @@ use crate::support::table::Key;
 pub enum Channel {
     PointToPoint = 0,
     Collective = 1,
+    /// Making communicators, under tags that are not sequence numbers of this one.
+    Construction = 2,
 }
 
 #[derive(Default)]
 pub struct Queues {
     /// By channel.
-    pub matchers: [Matcher; 2],
+    pub matchers: [Matcher; 3],
     pub label: u32,
 }
 

@@ -168,7 +168,7 @@ fn copy(sink: &Sink, envelope: Pattern, payload: &[u8]) -> Option<Status> {
 
 #[inline(always)]
 fn member(comm: &Communicator, rank: Rank) -> Option<u32> {
-    rank.get().filter(|&rank| rank < comm.remote_size())
+    rank.get().filter(|&rank| rank < comm.reach())
 }
 
 #[inline(always)]

@@ -214,6 +214,10 @@ impl super::Engine {
 fn check_rank(comm: &Communicator, rank: Rank, role: &str) -> Result<u32> {
     #[cold]
     fn bad(rank: Rank, size: u32, role: &str) -> Error {
+        if size == 0 {
+            let message = "the communicator is still being made; wait for its request first";
+            return Error::new(ErrorClass::Comm, message);
+        }
         let rank = if rank == Rank::ANY {
             "the wildcard (in C, MPI_ANY_SOURCE is -1)".to_owned()
         } else {
@@ -223,13 +227,11 @@ fn check_rank(comm: &Communicator, rank: Rank, role: &str) -> Result<u32> {
             format_args!("the {role} is {rank}, but the communicator has ranks 0 to {}", size - 1);
         Error::new(ErrorClass::Rank, message)
     }
-    rank.get()
-        .filter(|&rank| rank < comm.remote_size())
-        .ok_or_else(|| bad(rank, comm.remote_size(), role))
+    rank.get().filter(|&rank| rank < comm.reach()).ok_or_else(|| bad(rank, comm.reach(), role))
 }
 
 #[inline(always)]
-fn check_tag(tag: Tag) -> Result<u32> {
+pub(crate) fn check_tag(tag: Tag) -> Result<u32> {
     #[cold]
     fn bad(tag: Tag) -> Error {
         Error::new(
