@@ -3,6 +3,7 @@
 //! A descriptor crosses the link's socket, which needs neither `/proc` nor leave to trace. It is
 //! mapped and closed on arrival, and stays mapped until its creator lets go of it.
 
+use std::collections::hash_map::Entry;
 use std::io;
 use std::os::fd::OwnedFd;
 
@@ -26,12 +27,12 @@ pub struct Grants {
 impl Grants {
     /// Returns false if it must be tried again.
     pub fn give(&mut self, socket: &Socket, memory: &SharedMemory) -> Result<bool, Error> {
-        if !self.given.contains_key(&memory.key()) {
+        if let Entry::Vacant(entry) = self.given.entry(memory.key()) {
             let foreign = || Error::Failed("only its creator can grant memory".to_owned());
             if !socket.grant(memory.key(), memory.file().ok_or_else(foreign)?)? {
                 return Ok(false);
             }
-            self.given.insert(memory.key(), memory.witness());
+            entry.insert(memory.witness());
         }
         Ok(true)
     }
