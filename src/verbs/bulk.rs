@@ -46,6 +46,9 @@ unsafe impl Bulk for Verbs {
         let refuse = |why: &str| Error::Failed(why.to_owned());
         let (index, port) = (link.0 as usize, &self.fabric.chosen.port);
         let Read { id, key: BulkKey([remote_addr, exposed, rkey, mark]), destination } = read;
+        if self.links.iter().map(|(_, link)| link.reads.len()).sum::<usize>() >= self.max_reads {
+            return Err(refuse("the completion queue has no room for another read"));
+        }
         let link = self.links.get_mut(index);
         let link = link
             .filter(|link| link.is_ready() && link.can_read && link.reads.len() < READ_DEPTH)

@@ -59,6 +59,8 @@ const SLOT: usize = (size_of::<Header>() + MAX_PAYLOAD).next_multiple_of(64);
 const MAX_WINDOW: usize = 32;
 /// Room in the completion queue, for each buffer that the budget allows for receiving.
 const COMPLETIONS_PER_SLOT: usize = 63;
+/// The part of that room which reads may take.
+const READS_PER_SLOT: usize = 16;
 
 pub(crate) struct Verbs {
     profile: Profile,
@@ -72,6 +74,8 @@ pub(crate) struct Verbs {
     /// Links that failed outside a poll, for the next one to report.
     failures: Vec<(usize, Error)>,
     next_read: u32,
+    /// The most reads under way on all links together.
+    max_reads: usize,
     warning: Option<String>,
     batch: Option<Box<[sys::Wc]>>,
     /// When quiet links are next probed, and halted ones freed.
@@ -126,6 +130,7 @@ impl Verbs {
             cache: Cache::new(&port.device, &budget),
             failures: Vec::new(),
             next_read: 0,
+            max_reads: READS_PER_SLOT * budget.receive_slots,
             warning: None,
             batch: None,
             review: Instant::now(),
