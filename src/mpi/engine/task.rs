@@ -4,6 +4,7 @@
 //! called outside it too: a step only queues them, as errands.
 
 use std::future::Future;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
@@ -13,7 +14,7 @@ use super::completion::Completion;
 use super::request::{RequestId, Work};
 use super::runtime::Runtime;
 use crate::endpoint::driver::{Errand, Job};
-use crate::mpi::{Result, Status};
+use crate::mpi::{Error, ErrorClass, Result, Status};
 use crate::support::table::{Key, Table};
 
 /// While tasks are alive, one in this many shortcuts gives way to a call that makes progress.
@@ -153,9 +154,13 @@ impl Runtime {
     }
 
     fn poll_task(&self, mut body: Body) {
-        if let Poll::Ready(completion) =
-            body.future.as_mut().poll(&mut Context::from_waker(&body.waker))
-        {
+        let poll = || body.future.as_mut().poll(&mut Context::from_waker(&body.waker));
+        // The caller has nothing to do with this task, and may be the progress thread.
+        let poll = catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(|_| {
+            let message = "a nonblocking operation, or its reduction, panicked";
+            Poll::Ready(Completion::failed(Error::new(ErrorClass::Other, message)))
+        });
+        if let Poll::Ready(completion) = poll {
             return self.end_task(body, Some(completion));
         }
         let refused = self.driver.with(|core| {

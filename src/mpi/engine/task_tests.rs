@@ -175,6 +175,21 @@ fn an_active_collective_cannot_be_cancelled_or_freed() {
 }
 
 #[test]
+fn a_panic_fails_only_its_own_request() {
+    job(1, SLEEPY, |world| {
+        let comm = world.clone();
+        let task = world.runtime().spawn(0, async move {
+            echo(comm, 0, 0).await;
+            panic!("in a task")
+        })?;
+        tell(world, 0, 0)?;
+        hear(world, 0, REPLY)?;
+        assert!(world.runtime().wait(task).error.unwrap().to_string().contains("panicked"));
+        Ok(())
+    });
+}
+
+#[test]
 fn a_promise_is_kept_once_by_any_thread() {
     job(1, SLEEPY, |world| {
         let runtime = world.runtime();
