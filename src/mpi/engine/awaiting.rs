@@ -177,7 +177,6 @@ impl Runtime {
     /// It is called under the lock, in every spin of every wait and once more when the backends are
     /// ready for sleep, so it must be cheap and not call MPI. Whoever makes it hold must then wake
     /// this rank. If it borrows, the future must be dropped and not leaked.
-    #[allow(dead_code)]
     pub(crate) async fn until(&self, condition: impl Fn() -> bool + Send + Sync) -> Result<()> {
         let mut watching = Watching { runtime: self, condition: &condition, ticket: None };
         poll_fn(|context| watching.poll(context.waker())).await

@@ -23,6 +23,8 @@ const SHORTCUTS_PER_PROGRESS: u32 = 16;
 #[derive(Default)]
 pub(super) struct Tasks {
     slots: Table<Slot>,
+    /// Whether there are any slots, in a form that one instruction tests.
+    any: bool,
     shortcuts: u32,
     /// The library has shut down, so no task may wait any more.
     closed: bool,
@@ -80,7 +82,7 @@ impl Job for Handle {
 impl Engine {
     #[inline(always)]
     pub(super) fn has_tasks(&self) -> bool {
-        self.tasks.slots.len() != 0
+        self.tasks.any
     }
 
     /// Whether a shortcut must give way to the general path, which runs tasks.
@@ -148,7 +150,10 @@ impl Runtime {
         future: Pin<Box<dyn Future<Output = Completion> + Send>>,
     ) {
         let slot = Slot { body: None, woken: false, request };
-        let key = self.driver.with(|core| core.handler.tasks.slots.insert(slot));
+        let key = self.driver.with(|core| {
+            core.handler.tasks.any = true;
+            core.handler.tasks.slots.insert(slot)
+        });
         let handle = Arc::new(Handle { runtime: Arc::downgrade(self), key });
         self.poll_task(Body { future, waker: Arc::clone(&handle).into(), handle });
     }
@@ -190,6 +195,7 @@ impl Runtime {
                 let cut_short = || Completion::of(Status::EMPTY, failure.clone());
                 requests.settle(request, completion.unwrap_or_else(cut_short));
             }
+            tasks.any = tasks.slots.len() != 0;
         });
     }
 
