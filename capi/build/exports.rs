@@ -64,10 +64,7 @@ fn export(out: &mut String, function: &Function, name: &str, width: Width) -> Re
 
 /// Converts each argument to whatever type the implementation asks for, and calls it.
 fn checked_body(function: &Function, name: &str) -> Result<String> {
-    let owner = function.parameters.iter().find(|parameter| {
-        HANDLER_OWNERS.contains(&parameter.kind.as_str()) && parameter.direction != Direction::Out
-    });
-    let owner = owner.map_or("()".into(), |parameter| format!("c_{}", parameter.name));
+    let owner = owner(function).unwrap_or("()".into());
     let mut body = format!("entry::enter(&\"MPI_{name}\", {owner}, #[inline(always)] move || {{\n");
     if function.role != Role::Anytime {
         body.push_str("state::require_running()?;\n");
@@ -83,6 +80,24 @@ fn checked_body(function: &Function, name: &str) -> Result<String> {
         writeln!(body, "let {name} = unsafe {{ FromC::from_c({raw}, \"{name}\") }}?;")?;
     }
     Ok(format!("{body}{call}\n}})"))
+}
+
+/// What says where errors go: the error handler that the call is to give a new object, or else the
+/// first object that has one.
+fn owner(function: &Function) -> Option<String> {
+    let owners = |made: bool| {
+        function.parameters.iter().find(|parameter| {
+            HANDLER_OWNERS.contains(&parameter.kind.as_str())
+                && (parameter.direction == Direction::Out) == made
+        })
+    };
+    let given = function.parameters.iter().find(|parameter| parameter.kind == "Errhandler");
+    match (given, owners(true)) {
+        (Some(given), Some(made)) => {
+            Some(format!("(c_{}, <abi::{} as abi::Handle>::NULL)", given.name, made.kind))
+        }
+        _ => owners(false).map(|parameter| format!("c_{}", parameter.name)),
+    }
 }
 
 /// The entry's call with `..` filled in, and the parameters that it uses. `..` stands for those

@@ -7,11 +7,11 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use crate::abi;
+use crate::abi::{self, Handle};
 use crate::classes::Class;
 use crate::fault::{Fault, Result, fault};
-use crate::objects::{Comm, Reaction};
-use crate::state;
+use crate::objects::{Comm, Errhandler, Handled, Reaction};
+use crate::{codes, state};
 
 /// How long a rank whose peer has died leaves it to the launcher, which knows why, to say so.
 const LAUNCHER_GRACE: Duration = Duration::from_millis(1500);
@@ -24,25 +24,33 @@ thread_local! {
 
 /// The argument of a call that names the object whose error handler applies.
 pub trait Owner: Copy {
-    fn comm(self) -> Option<abi::Comm>;
+    /// `None` if it names no object.
+    fn reaction(self) -> Option<Reaction>;
 }
 
 impl Owner for () {
-    fn comm(self) -> Option<abi::Comm> {
+    fn reaction(self) -> Option<Reaction> {
         None
     }
 }
 
-impl Owner for abi::Comm {
-    fn comm(self) -> Option<abi::Comm> {
-        Some(self)
+impl<H: Handled> Owner for H {
+    fn reaction(self) -> Option<Reaction> {
+        self.handler().ok()?.reaction(self)
+    }
+}
+
+/// The handler that a call is to give the object that it makes, and that kind's null handle.
+impl<H: Handle> Owner for (abi::Errhandler, H) {
+    fn reaction(self) -> Option<Reaction> {
+        Errhandler::reaction(self.0, self.1)
     }
 }
 
 impl<T: Owner> Owner for *mut T {
-    fn comm(self) -> Option<abi::Comm> {
+    fn reaction(self) -> Option<Reaction> {
         // SAFETY: the exports pass only an argument that is null or points to a handle.
-        unsafe { self.as_ref() }?.comm()
+        unsafe { self.as_ref() }?.reaction()
     }
 }
 
@@ -71,39 +79,50 @@ fn internal(panic: Box<dyn Any + Send>) -> Fault {
 /// The user's handler runs last, with nothing held: it may call MPI or throw.
 #[cold]
 #[inline(never)]
-fn raise(function: &&str, owner: impl Owner, fault: Fault) -> c_int {
-    let (mut class, returned) = (fault.class(), fault.0.returned);
-    let comm = owner.comm();
-    match catch_unwind(move || report(function, comm, fault)) {
-        // SAFETY: the user registered it as a handler for communicators.
-        Ok(Some((handler, mut comm))) => unsafe { handler(&mut comm, &mut class) },
-        Ok(None) => {}
+pub fn raise(function: &&str, owner: impl Owner, fault: Fault) -> c_int {
+    let (class, returned) = (fault.class(), fault.0.returned);
+    if fault.0.is_reported {
+        return returned;
+    }
+    let report = || report(function, reaction(fault.0.comm, owner), &fault);
+    match catch_unwind(AssertUnwindSafe(report)) {
+        Ok(Reaction::Call(handler, object)) => handler(object, class),
+        Ok(_) => {}
         Err(_) => std::process::abort(),
     }
     returned
 }
 
-/// Records the error, and ends the job or returns the user's handler if there is one to call.
-fn report(
-    function: &str,
-    comm: Option<abi::Comm>,
-    fault: Fault,
-) -> Option<(abi::Comm_errhandler_function, abi::Comm)> {
-    let (class, returned) = (fault.class(), fault.0.returned);
+/// The handler of the failed request's communicator, or else of the call's object, or else the one
+/// for other errors. Outside the world model there is none for those.
+fn reaction(of_request: Option<abi::Comm>, of_call: impl Owner) -> Reaction {
+    of_request
+        .and_then(|comm| comm.reaction().or_else(|| Comm::reaction_of_freed(comm)))
+        .or_else(|| of_call.reaction())
+        .or_else(|| Comm::for_other_errors().reaction())
+        .unwrap_or(Reaction::Abort)
+}
+
+/// Records the error, and ends the job if that is the reaction.
+fn report(function: &str, reaction: Reaction, fault: &Fault) -> Reaction {
+    let (code, returned) = (fault.class(), fault.0.returned);
     let text = format!("{function}: {}", fault.0.text);
     if returned != abi::MPI_SUCCESS {
         remember(returned, &text);
-        remember(class, &text);
+        remember(code, &text);
     }
-    match Comm::responsible(fault.0.comm, comm).filter(|_| state::is_running()) {
-        Some((_, Reaction::Return)) => None,
-        Some((comm, Reaction::Call(handler))) => Some((handler, comm)),
-        Some((_, Reaction::Abort)) | None => {
-            if class == abi::MPI_ERR_PROC_ABORTED {
+    let class = codes::class_of(code);
+    match reaction {
+        Reaction::Return | Reaction::Call(..) => reaction,
+        Reaction::Abort => {
+            if class == Some(abi::MPI_ERR_PROC_ABORTED) {
                 std::thread::sleep(LAUNCHER_GRACE);
             }
-            let name = Class::of(class).map_or("an unknown error code", |class| class.name);
-            state::abort(class, &format!("failed in {text} ({name})"))
+            // The low byte of any other code might make an exit status of 0.
+            let known = class.and_then(Class::of);
+            let status = class.filter(|_| known.is_some()).unwrap_or(abi::MPI_ERR_OTHER);
+            let name = known.map_or("an error class of the program's", |class| class.name);
+            state::abort(status, &format!("failed in {text} ({name})"))
         }
     }
 }
@@ -121,13 +140,12 @@ pub fn recall(class: c_int) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::objects::Object;
 
     #[test]
     fn a_panic_becomes_an_internal_error() {
         let start = || {
             state::start(abi::MPI_THREAD_SINGLE)?;
-            Comm::find(abi::MPI_COMM_WORLD, "comm")?.set_errhandler(abi::MPI_ERRORS_RETURN)
+            abi::MPI_COMM_WORLD.set_handler(abi::MPI_ERRORS_RETURN)
         };
         assert_eq!(enter(&"MPI_Init", (), start), abi::MPI_SUCCESS);
         let code = enter(&"MPI_Send", abi::MPI_COMM_WORLD, || panic!("index {}", 7));

@@ -20,6 +20,8 @@ pub struct Detail {
     pub comm: Option<abi::Comm>,
     /// What the call returns after the handler: nearly always the class.
     pub returned: c_int,
+    /// Whether a handler has heard of it already.
+    pub is_reported: bool,
 }
 
 /// `fault!(MPI_ERR_ARG, "format", arguments)` makes a [`Fault`].
@@ -40,6 +42,13 @@ impl Fault {
         self.0.class
     }
 
+    /// Makes a call return the `code` of an error that a handler has heard of.
+    pub fn reported(code: c_int) -> Self {
+        let mut fault = Self::new(code, format_args!(""));
+        fault.0.is_reported = true;
+        fault
+    }
+
     /// Makes the call return `code`, while its handler still hears of the class.
     pub fn returning(mut self, code: c_int) -> Self {
         self.0.returned = code;
@@ -51,7 +60,13 @@ impl Detail {
     #[cold]
     #[inline(never)]
     fn new(class: c_int, text: fmt::Arguments) -> Box<Self> {
-        Box::new(Self { class, text: text.to_string(), comm: None, returned: class })
+        Box::new(Self {
+            class,
+            text: text.to_string(),
+            comm: None,
+            returned: class,
+            is_reported: false,
+        })
     }
 }
 

@@ -10,10 +10,10 @@ mod api;
 #[allow(unsafe_code)]
 mod args;
 mod classes;
+mod codes;
 #[allow(unsafe_code)]
 mod entry;
 mod fault;
-mod launcher;
 #[allow(unsafe_code)]
 mod objects;
 mod state;

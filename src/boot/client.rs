@@ -34,6 +34,8 @@ pub(super) struct Client {
     /// Part of each key, as PMI does not let a key be written twice.
     exchanges: u32,
     finalized: bool,
+    /// Whether the launcher has offered the `rest` request, which only Weft's has.
+    can_rest: bool,
 }
 
 impl Client {
@@ -47,9 +49,10 @@ impl Client {
             store: String::new(),
             exchanges: 0,
             finalized: false,
+            can_rest: false,
         };
         let init = Message::new("init").with("pmi_version", 1).with("pmi_subversion", 1);
-        client.ask(&init, "response_to_init")?;
+        client.can_rest = client.ask(&init, "response_to_init")?.field("rest").is_some();
         client.store = client.ask_for(&Message::new("get_my_kvsname"), "my_kvsname", "kvsname")?;
         // Slurm answers -1.
         let reply = client.ask(&Message::new("get_appnum"), "appnum")?;
@@ -177,6 +180,13 @@ impl Bootstrap for Client {
             }
         }
         Err(Error::other(format!("the address of rank {rank} is longer than 1 MiB")))
+    }
+
+    fn set_resting(&mut self, resting: bool) {
+        if self.can_rest && !self.finalized {
+            // A launcher that is gone needs no telling.
+            let _ = self.ask(&Message::new(if resting { "rest" } else { "resume" }), "rest_ack");
+        }
     }
 
     fn finalize(&mut self) -> Result<(), Error> {

@@ -22,11 +22,14 @@ mod launcher;
 #[doc(hidden)]
 pub mod mapping;
 mod pmix;
+mod shared;
 mod threads;
 #[doc(hidden)]
 pub mod wire;
 
 use launcher::Launcher;
+#[doc(hidden)]
+pub use shared::SharedLink;
 
 /// A rank's link to the rest of its job, until it has a transport.
 pub trait Bootstrap: Send {
@@ -51,6 +54,11 @@ pub trait Bootstrap: Send {
 
     /// The address that `rank` gave to the latest exchange. Called lazily, on first use of a peer.
     fn address_of(&mut self, rank: u32) -> Result<String, Error>;
+
+    /// Says that this rank has finished with MPI for now, or has resumed. A launcher that
+    /// understands takes an exit in between as if it came after [`finalize`](Self::finalize).
+    #[doc(hidden)]
+    fn set_resting(&mut self, _resting: bool) {}
 
     /// Says that no other rank needs this one any more, so that its exit is not a failure.
     /// It does not wait for the other ranks.

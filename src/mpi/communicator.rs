@@ -5,9 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use super::api::HandlerSlot;
 use super::coll::Site;
+use super::attributes::{Attributes, Untyped};
 use super::engine::context::Context;
 use super::engine::runtime::Runtime;
 use super::group::{Group, Process, Similarity};
+use super::hints::Hints;
 use super::topology::Layout;
 
 /// A set of ranks that exchange messages. A clone is the same communicator.
@@ -33,6 +35,8 @@ struct Shared {
     collectives: AtomicU32,
     site: Site,
     handler: HandlerSlot,
+    attributes: Attributes<Untyped>,
+    hints: Hints,
 }
 
 /// The id under which each rank receives. Every rank chooses its own, so making a communicator
@@ -96,6 +100,8 @@ impl Communicator {
             collectives: AtomicU32::new(0),
             site: Site::default(),
             handler: HandlerSlot::default(),
+            attributes: Attributes::default(),
+            hints: Hints::default(),
         }))
     }
 
@@ -193,6 +199,14 @@ impl Communicator {
     #[inline]
     pub(crate) fn site(&self) -> &Site {
         &self.0.site
+    }
+
+    pub(crate) fn attributes(&self) -> &Attributes<Untyped> {
+        &self.0.attributes
+    }
+
+    pub(crate) fn hints(&self) -> &Hints {
+        &self.0.hints
     }
 
     pub(crate) fn handler_slot(&self) -> &HandlerSlot {

@@ -1,6 +1,7 @@
 //! MPI over any backend. Start from [`Mpi`]; most calls are methods of [`Communicator`].
 
 mod api;
+mod attributes;
 mod coll;
 mod communicator;
 mod construct;
@@ -8,16 +9,19 @@ mod engine;
 mod envelope;
 mod error;
 mod group;
+mod hints;
 mod info;
 mod memory;
 mod op;
 pub mod raw;
+mod session;
 mod topology;
 
 pub use api::{
     Buffer, Builder, Collective, Data, Failed, Memory, Message, Mpi, Pending, Persistent, Request, Scope, View,
     Waitable, ops, test_all, test_any, test_some, wait_all, wait_any, wait_some,
 };
+pub use attributes::AttributeKey;
 pub use communicator::Communicator;
 pub use construct::Resource;
 pub use envelope::{Rank, Status, Tag};
@@ -26,3 +30,4 @@ pub use group::{Group, Similarity};
 pub use info::Info;
 pub use op::Operation;
 pub use topology::{Cartesian, DistributedGraph, Graph, Neighbors, Topology};
+pub use session::Session;

@@ -4,6 +4,7 @@
 //! This module follows the needs of Weft's own C API, and may change in any release.
 #![doc(hidden)]
 
+pub use super::attributes::{Attributes, Callbacks};
 pub use super::coll::{
     Blocks, Collective, Kept, Operands, Reduction, Root, allgather, allreduce, alltoall, bcast,
     exscan, gather, gatherv, reduce, reduce_local, scan, scatter, scatterv,
@@ -23,5 +24,6 @@ pub use super::group::ranks_in_ranges;
 pub use super::memory::{alignment_hint, allocate};
 pub use super::op::{Op, Operation, UserFunction};
 pub use super::topology::{cart_map, graph_map};
+pub use super::session::job::Job;
 pub use crate::memory::{Allocation, KnownRange, MemoryKey, Place, SharedMemory};
 pub use crate::support::biased_lock::{BiasedGuard, BiasedLock};

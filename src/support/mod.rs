@@ -1,6 +1,8 @@
 //! Small building blocks that know nothing of messages.
 
 #[allow(unsafe_code)]
+pub mod at_exit;
+#[allow(unsafe_code)]
 pub mod biased_lock;
 #[allow(unsafe_code)]
 pub mod credentials;
@@ -15,3 +17,8 @@ pub mod scheduler;
 pub mod signals;
 pub mod table;
 pub mod vectors;
+
+/// Locks a mutex whose contents a panic cannot leave broken.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

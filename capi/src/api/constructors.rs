@@ -6,7 +6,7 @@ use weft::mpi::{Communicator, Error, ErrorClass, Info, Rank, Resource, Tag, raw}
 
 use crate::args::Out;
 use crate::fault::{Result, fault};
-use crate::objects::{Comm, Errhandler, Group, InfoObject, Object};
+use crate::objects::{Attached, Comm, Group, InfoObject, Object};
 use crate::{abi, state};
 
 pub type New<'a> = Out<'a, abi::Comm>;
@@ -17,7 +17,8 @@ pub fn hand_over(parent: &Comm, made: Option<Communicator>, new: New) -> Result 
     Ok(())
 }
 
-pub fn with_hints(made: Communicator, _hints: &Info) -> Communicator {
+pub fn with_hints(made: Communicator, hints: &Info) -> Communicator {
+    made.set_info(hints);
     made
 }
 
@@ -26,7 +27,7 @@ pub fn comm_dup(comm: &Comm, new: New) -> Result {
 }
 
 pub fn comm_dup_with_info(comm: &Comm, hints: Info, new: New) -> Result {
-    hand_over(comm, Some(with_hints(comm.duplicate()?, &hints)), new)
+    comm.store_duplicate(new, with_hints(comm.duplicate()?, &hints))
 }
 
 pub fn comm_idup(comm: &Comm, new: New, request: Out<abi::Request>) -> Result {
@@ -41,7 +42,7 @@ pub fn comm_idup_with_info(
 ) -> Result {
     let (copy, started) = raw::idup(comm)?;
     abi::Request::store(request, Ok(started))?;
-    hand_over(comm, Some(with_hints(copy, &hints)), new)
+    comm.store_duplicate(new, with_hints(copy, &hints))
 }
 
 pub fn comm_split(comm: &Comm, color: c_int, key: c_int, new: New) -> Result {
@@ -126,7 +127,7 @@ fn without_parent(
     new: New,
     make: impl FnOnce(&Communicator) -> weft::mpi::Result<Option<Communicator>>,
 ) -> Result {
-    Errhandler::find(errhandler, "errhandler")?;
+    Attached::new::<abi::Comm>(errhandler)?;
     let most = abi::MPI_MAX_STRINGTAG_LEN;
     if name.len() > most as usize {
         return Err(fault!(MPI_ERR_ARG, "stringtag is longer than {most} characters"));

@@ -8,7 +8,7 @@ use weft::datatype::{DarrayDimension, Distribution, Error, Order, SubarrayDimens
 use crate::abi;
 use crate::args::{Buffer, CountOut, Out, TextOut};
 use crate::fault::{Result, fault};
-use crate::objects::{Kind, Object, Type};
+use crate::objects::{Cached, Kind, Object, Type};
 
 type Made = std::result::Result<Datatype, Error>;
 
@@ -93,9 +93,10 @@ fn choose<T: Copy>(
     choice.ok_or_else(|| Error::Argument(format!("{value} is none of the {family}_ constants")))
 }
 
-pub fn type_dup(old: &Type, newtype: Out<abi::Datatype>) -> Result {
+pub fn type_dup(handle: abi::Datatype, newtype: Out<abi::Datatype>) -> Result {
+    let old = Type::find(handle, "oldtype")?;
     newtype.set(Type::new(Datatype::dup(old)?, false, old.is_committed()).register()?);
-    Ok(())
+    Type::copy_attributes(handle, newtype)
 }
 
 pub fn type_commit(datatype: Out<abi::Datatype>) -> Result {
@@ -109,7 +110,7 @@ pub fn type_free(datatype: Out<abi::Datatype>) -> Result {
             "a Fortran kind's type is predefined, and cannot be freed"
         ));
     }
-    Type::unregister(datatype, "datatype").map(drop)
+    Type::retire(datatype).map(drop)
 }
 
 pub fn type_size(datatype: &Datatype, size: CountOut) -> Result {

@@ -42,12 +42,12 @@ pub fn abort(code: c_int) -> Result {
 }
 
 pub fn query_thread(provided: Out<c_int>) -> Result {
-    provided.set(state::process()?.thread_level);
+    provided.set(state::thread_level());
     Ok(())
 }
 
 pub fn is_thread_main(flag: Out<c_int>) -> Result {
-    flag.set((state::process()?.main_thread == thread::current().id()).into());
+    flag.set((state::main_thread()? == thread::current().id()).into());
     Ok(())
 }
 

@@ -2,29 +2,33 @@
 
 use std::ffi::c_int;
 
+use crate::abi::{self, Handle};
 use crate::args::{self, Out, TextOut};
 use crate::classes::Class;
+pub use crate::codes::{remove, set_text};
 use crate::fault::{Fault, Result, fault};
-pub use crate::objects::Comm;
-use crate::objects::{Errhandler, Holder, Reaction};
-use crate::{abi, entry};
+pub use crate::objects::Handled;
+use crate::objects::{Errhandler, HandlerFunction, Holder};
+use crate::{codes, entry};
 
-pub fn comm_create_errhandler(
-    function: Option<abi::Comm_errhandler_function>,
+pub fn create_errhandler<H: Handle>(
+    function: Option<HandlerFunction<H>>,
     errhandler: Out<abi::Errhandler>,
 ) -> Result {
-    let function = function.ok_or_else(|| args::null("comm_errhandler_fn"))?;
-    errhandler.set(Errhandler::create(Reaction::Call(function))?);
+    errhandler.set(Errhandler::create(function.ok_or_else(|| args::null("the function"))?)?);
     Ok(())
 }
 
-pub fn comm_get_errhandler(comm: &Comm, errhandler: Out<abi::Errhandler>) -> Result {
-    errhandler.set(comm.errhandler());
-    Errhandler::hold(errhandler.get(), Holder::User)
+pub fn get_errhandler<H: Handled>(object: H, errhandler: Out<abi::Errhandler>) -> Result {
+    errhandler.set(object.handler()?.hand_to(Holder::User)?);
+    Ok(())
 }
 
-pub fn comm_call_errhandler(_: &Comm, code: c_int) -> Result {
-    Err(Fault::new(code, format_args!("the program raised error code {code}"))
+pub fn call_errhandler<H: Handled>(object: H, code: c_int) -> Result {
+    object.handler()?;
+    let text = codes::text_of(code).filter(|text| !text.is_empty());
+    let text = text.map(|text| format!(": {}", String::from_utf8_lossy(&text))).unwrap_or_default();
+    Err(Fault::new(code, format_args!("the program raised error code {code}{text}"))
         .returning(abi::MPI_SUCCESS))
 }
 
@@ -35,19 +39,27 @@ pub fn errhandler_free(errhandler: Out<abi::Errhandler>) -> Result {
 }
 
 pub fn error_class(code: c_int, class: Out<c_int>) -> Result {
-    class_of(code).map(|_| class.set(code))
+    class.set(codes::class_of(code).ok_or_else(|| unknown(code))?);
+    Ok(())
 }
 
 pub fn error_string(code: c_int, string: TextOut, length: Out<c_int>) -> Result {
-    let Class { name, meaning, .. } = class_of(code)?;
-    let text = match entry::recall(code) {
-        Some(detail) => format!("{name}: {meaning}, most recently in {detail}"),
-        None => format!("{name}: {meaning}"),
+    let text = match (Class::of(code), entry::recall(code)) {
+        (Some(Class { name, meaning, .. }), Some(detail)) => {
+            format!("{name}: {meaning}, most recently in {detail}").into()
+        }
+        (Some(Class { name, meaning, .. }), None) => format!("{name}: {meaning}").into(),
+        (None, _) => codes::text_of(code).ok_or_else(|| unknown(code))?,
     };
     length.set(string.set(text, abi::MPI_MAX_ERROR_STRING));
     Ok(())
 }
 
-fn class_of(code: c_int) -> Result<&'static Class> {
-    Class::of(code).ok_or_else(|| fault!(MPI_ERR_ARG, "{code} is not an error code"))
+pub fn add_code(class: Option<c_int>, code: Out<c_int>) -> Result {
+    code.set(codes::add(class)?);
+    Ok(())
+}
+
+fn unknown(code: c_int) -> Fault {
+    fault!(MPI_ERR_ARG, "{code} is not an error code")
 }

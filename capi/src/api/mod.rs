@@ -1,6 +1,7 @@
 //! The functions' implementations: a module for each file of `table/`.
 #![allow(clippy::too_many_arguments, reason = "the standard fixes the parameters")]
 
+pub mod attributes;
 pub mod collectives;
 pub mod communicators;
 pub mod constructors;
@@ -17,5 +18,6 @@ pub mod packing;
 pub mod point_to_point;
 pub mod reductions;
 pub mod requests;
+pub mod sessions;
 pub mod status;
 pub mod topologies;

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use weft::datatype::{Constructor, Datatype, Primitive};
 
-use super::Object;
 use super::name::Name;
+use super::{Attributes, Cached, Object};
 use crate::abi::{self, Handle};
 use crate::args::{CountedArray, from_c};
 use crate::fault::{Result, fault};
@@ -17,11 +17,18 @@ pub struct Type {
     /// Whether a large-count constructor made it, which changes the layout of its contents.
     pub large: bool,
     pub name: Name,
+    attributes: Attributes<abi::Datatype>,
 }
 
 impl Type {
     pub fn new(datatype: Datatype, large: bool, committed: bool) -> Self {
-        Self { datatype, committed: committed.into(), large, name: Name::default() }
+        Self {
+            datatype,
+            committed: committed.into(),
+            large,
+            name: Name::default(),
+            attributes: Attributes::default(),
+        }
     }
 
     /// Gives the predefined handles their types, which `weft` knows by the same names.
@@ -61,6 +68,14 @@ impl Type {
     pub fn commit(&self) {
         self.datatype.commit();
         self.committed.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Cached for Type {
+    const ARGUMENT: &str = "datatype";
+
+    fn attributes(&self) -> &Attributes<abi::Datatype> {
+        &self.attributes
     }
 }
 

@@ -1,25 +1,34 @@
-//! What an `MPI_Errhandler` names.
+//! What an `MPI_Errhandler` names, and how objects hold one.
 
 use std::cell::Cell;
-use std::sync::{Mutex, MutexGuard};
+use std::ffi::c_int;
+use std::sync::{Arc, Mutex};
 
 use super::Object;
-use crate::abi;
+use crate::abi::{self, Handle};
 use crate::fault::{Result, fault};
 use crate::state::lock;
 
-/// An error handler keeps one handle for as long as the user or an object holds it.
+/// A user's error handler keeps one handle for as long as the user or an object holds it. The
+/// predefined ones are not in the table, since they are needed before anything has been started.
 pub struct Errhandler {
-    reaction: Reaction,
-    /// How many of each [`Holder`] there are, or `None` if it is predefined.
-    holders: Option<Mutex<[usize; 2]>>,
+    callback: Callback,
+    /// The C type of the objects that it is for.
+    kind: &'static str,
+    /// How many of each [`Holder`] there are.
+    holders: Mutex<[usize; 2]>,
 }
 
-#[derive(Clone, Copy)]
+pub type HandlerFunction<H> = unsafe extern "C-unwind" fn(*mut H, *mut c_int, ...);
+
+/// Calls a user's function, in its language, with an object's handle and an error code.
+type Callback = Arc<dyn Fn(u32, c_int) + Send + Sync>;
+
+/// What is to be done about an error.
 pub enum Reaction {
     Abort,
     Return,
-    Call(abi::Comm_errhandler_function),
+    Call(Callback, u32),
 }
 
 /// Counted apart, so that a user who frees too often cannot take a handler from an object.
@@ -30,33 +39,32 @@ pub enum Holder {
 }
 
 impl Errhandler {
-    pub fn define_all() {
-        for (handle, reaction) in [
-            (abi::MPI_ERRORS_ARE_FATAL, Reaction::Abort),
-            (abi::MPI_ERRORS_ABORT, Reaction::Abort),
-            (abi::MPI_ERRORS_RETURN, Reaction::Return),
-        ] {
-            Self { reaction, holders: None }.define(handle);
-        }
+    pub fn create<H: Handle>(function: HandlerFunction<H>) -> Result<abi::Errhandler> {
+        // SAFETY: the user registered it as a handler for this kind of object.
+        let call = move |bits, mut code| unsafe { function(&mut H::from_bits(bits), &mut code) };
+        Self { callback: Arc::new(call), kind: H::TYPE, holders: Mutex::new([1, 0]) }.register()
     }
 
-    pub fn create(reaction: Reaction) -> Result<abi::Errhandler> {
-        Self { reaction, holders: Some(Mutex::new([1, 0])) }.register()
-    }
-
-    pub fn reaction(handle: abi::Errhandler) -> Reaction {
-        Self::try_find(handle).map_or(Reaction::Abort, |handler| handler.reaction)
+    /// How `handle` reacts to an error of `object`, if it is a handler for that kind.
+    pub fn reaction<H: Handle>(handle: abi::Errhandler, object: H) -> Option<Reaction> {
+        Some(match Self::of_user(handle).ok()? {
+            Some(handler) if handler.kind != H::TYPE => return None,
+            Some(handler) => Reaction::Call(Arc::clone(&handler.callback), object.bits() as u32),
+            None if handle == abi::MPI_ERRORS_RETURN => Reaction::Return,
+            None => Reaction::Abort,
+        })
     }
 
     pub fn hold(handle: abi::Errhandler, holder: Holder) -> Result {
-        if let Some(mut holders) = Self::holders(handle)? {
-            holders[holder as usize] += 1;
+        if let Some(handler) = Self::of_user(handle)? {
+            lock(&handler.holders)[holder as usize] += 1;
         }
         Ok(())
     }
 
     pub fn release(handle: abi::Errhandler, holder: Holder) -> Result {
-        let Some(mut holders) = Self::holders(handle)? else { return Ok(()) };
+        let Some(handler) = Self::of_user(handle)? else { return Ok(()) };
+        let mut holders = lock(&handler.holders);
         let fewer = holders[holder as usize].checked_sub(1);
         holders[holder as usize] =
             fewer.ok_or_else(|| fault!(MPI_ERR_ERRHANDLER, "errhandler has been freed"))?;
@@ -67,27 +75,60 @@ impl Errhandler {
         Ok(())
     }
 
-    fn holders<'call>(handle: abi::Errhandler) -> Result<Option<MutexGuard<'call, [usize; 2]>>> {
-        Ok(Self::find(handle, "errhandler")?.holders.as_ref().map(lock))
+    /// `None` if it is predefined.
+    fn of_user<'call>(handle: abi::Errhandler) -> Result<Option<&'call Self>> {
+        let is_predefined = handle != Handle::NULL && handle.name().is_some();
+        if is_predefined { Ok(None) } else { Self::find(handle, "errhandler").map(Some) }
     }
 }
 
 /// An object's hold on its error handler.
-pub struct Attached(abi::Errhandler);
+pub struct Attached(Mutex<abi::Errhandler>);
 
 impl Attached {
-    pub fn new(handle: abi::Errhandler) -> Result<Self> {
-        Errhandler::hold(handle, Holder::Object).map(|()| Self(handle))
+    /// Refuses a handler that was made for objects whose handles are not `H`.
+    pub fn new<H: Handle>(handle: abi::Errhandler) -> Result<Self> {
+        if let Some(Errhandler { kind, .. }) = Errhandler::of_user(handle)?
+            && *kind != H::TYPE
+        {
+            return Err(fault!(MPI_ERR_ARG, "errhandler is for an {kind}, not an {}", H::TYPE));
+        }
+        Errhandler::hold(handle, Holder::Object).map(|()| Self(Mutex::new(handle)))
     }
 
-    pub fn handle(&self) -> abi::Errhandler {
-        self.0
+    /// Another hold on the same handler.
+    pub fn share(&self) -> Result<Self> {
+        self.hand_to(Holder::Object).map(|handle| Self(Mutex::new(handle)))
+    }
+
+    pub fn hand_to(&self, holder: Holder) -> Result<abi::Errhandler> {
+        let handle = lock(&self.0);
+        Errhandler::hold(*handle, holder).map(|()| *handle)
+    }
+
+    pub fn replace(&self, new: Self) {
+        std::mem::swap(&mut *lock(&self.0), &mut *lock(&new.0));
+    }
+
+    pub fn reaction(&self, object: impl Handle) -> Option<Reaction> {
+        Errhandler::reaction(*lock(&self.0), object)
     }
 }
 
 impl Drop for Attached {
     fn drop(&mut self) {
         // It cannot fail: this value is one of the holders.
-        let _ = Errhandler::release(self.0, Holder::Object);
+        let _ = Errhandler::release(*lock(&self.0), Holder::Object);
+    }
+}
+
+/// The handle of a kind of object that has error handlers.
+pub trait Handled: Handle {
+    /// Where the object keeps its handler.
+    fn handler<'call>(self) -> Result<&'call Attached>;
+
+    fn set_handler(self, errhandler: abi::Errhandler) -> Result {
+        self.handler()?.replace(Attached::new::<Self>(errhandler)?);
+        Ok(())
     }
 }

@@ -6,18 +6,22 @@ mod errhandler;
 mod group;
 mod ids;
 mod info;
+mod keyval;
 mod kind;
 mod name;
 mod op;
+mod session;
 mod table;
 
 pub use comm::Comm;
 pub use datatype::Type;
-pub use errhandler::{Errhandler, Holder, Reaction};
+pub use errhandler::{Attached, Errhandler, Handled, HandlerFunction, Holder, Reaction};
 pub use group::Group;
 pub use info::InfoObject;
+pub use keyval::{Attributes, Cached, CopyFunction, DeleteFunction, Functions, Keyval, Value};
 pub use kind::Kind;
 pub use op::{Function, Op};
+pub use session::Session;
 
 use std::ffi::c_int;
 
@@ -93,6 +97,9 @@ pub trait Object: Send + Sync + Sized + 'static {
 fn invalid<H: Handle>(handle: H, kind: u32, class: c_int, name: &str) -> Fault {
     let (bits, c_type) = (handle.bits(), H::TYPE);
     let what = match handle.name() {
+        Some(constant) if handle != H::NULL => {
+            format!("{constant}, which exists only from MPI_Init to MPI_Finalize")
+        }
         Some(constant) => format!("{constant}, which is not allowed here"),
         None if table::kind_of(bits) == Some(kind) => {
             format!("an {c_type} that has been freed ({bits:#x})")
@@ -129,4 +136,5 @@ objects! {
     Op: Op, 5, MPI_ERR_OP;
     Group: Group, 6, MPI_ERR_GROUP;
     InfoObject: Info, 7, MPI_ERR_INFO;
+    Session: Session, 8, MPI_ERR_SESSION;
 }

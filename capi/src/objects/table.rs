@@ -101,11 +101,16 @@ impl<T: Send + Sync> Table<T> {
         Some(&chunk[index % CHUNK])
     }
 
-    /// Makes the predefined `handle` name `object`, for good.
+    /// Makes the predefined `handle` name `object`, for good or until it is withdrawn.
     pub fn define(&self, handle: usize, object: T) {
         let slot = &self.predefined[handle % 256];
         assert!(slot.handle.load(Ordering::Relaxed) == 0, "{handle:#x} is defined twice");
         slot.fill(handle, object);
+    }
+
+    /// Makes a predefined handle invalid. Its object stays, in case another thread is using it.
+    pub fn withdraw(&self, handle: usize) {
+        self.predefined[handle % 256].handle.store(0, Ordering::Relaxed);
     }
 
     /// Stores the object that `make` builds for a new handle, unless the table is full.

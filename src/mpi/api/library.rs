@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::at_exit;
-use crate::boot::{self, Bootstrap};
-use crate::mpi::raw::{Runtime, Started};
+use crate::boot::{self, Bootstrap, SharedLink};
+use crate::mpi::raw::{Job, Runtime, Started};
 use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result};
+use crate::support::at_exit;
 use crate::{Settings, endpoint};
 
 /// This rank's membership of its job. Any thread may use its communicators.
@@ -20,7 +20,6 @@ use crate::{Settings, endpoint};
 /// println!("rank {} of {}", world.rank(), world.size());
 /// # Ok::<(), weft::mpi::Error>(())
 /// ```
-#[derive(Debug)]
 #[must_use = "dropping it finalizes MPI"]
 pub struct Mpi {
     world: Communicator,
@@ -28,6 +27,8 @@ pub struct Mpi {
     /// Whether the job has other ranks, and a launcher that ends them if this process fails.
     launched: bool,
     finished: bool,
+    /// Under a launcher, what it shares with sessions.
+    job: Option<&'static Job>,
 }
 
 impl Mpi {
@@ -65,10 +66,35 @@ impl Mpi {
     }
 
     /// Waits for every rank to finalize, and leaves the job. Operations that are still pending, and
-    /// later ones, fail.
+    /// later ones, fail. Once a [`Session`](crate::mpi::Session) has been opened under a launcher,
+    /// the process stays in the job until it exits.
     pub fn finalize(mut self) -> Result<()> {
         self.finished = true;
-        self.world.runtime().finalize(&self.world)
+        self.ending()()
+    }
+
+    /// What finalizing does, which may outlive this value.
+    fn ending(&self) -> impl FnOnce() -> Result<()> + Send + use<> {
+        let (world, own, job) = (self.world(), self.alone(), self.job);
+        move || {
+            own.clear_attributes();
+            world.clear_attributes();
+            job.map_or_else(|| world.runtime().finalize(&world), Job::close_world_for_good)
+        }
+    }
+
+    /// A destructor cannot tell whether `main` is returning `Ok` or `Err`. Were it to finalize after
+    /// an error, it would wait for ranks that are waiting for this one. The exit status tells.
+    fn finalize_on_success(&self) -> bool {
+        let ending = self.ending();
+        at_exit::call(move |status| {
+            if status != 0 {
+                std::mem::forget(ending);
+            } else if let Err(error) = ending() {
+                eprintln!("weft: cannot finalize: {error}");
+                at_exit::fail()
+            }
+        })
     }
 
     /// Leaves the job as a failure.
@@ -90,10 +116,28 @@ impl Drop for Mpi {
         if self.finished {
         } else if std::thread::panicking() {
             self.fail();
-        } else if !(self.launched && at_exit::finalize_on_success(&self.world)) {
+        } else if !(self.launched && self.finalize_on_success()) {
             // A caller who wants the error calls `finalize`.
-            let _ = self.world.runtime().finalize(&self.world);
+            let _ = self.ending()();
         }
+    }
+}
+
+impl fmt::Debug for Mpi {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Mpi").field("world", &self.world).finish_non_exhaustive()
+    }
+}
+
+/// The other ranks wait for one that could not join, and not every launcher minds its exit.
+pub(crate) fn end_job_unless_joined(error: &Error) {
+    if let Some(mut link) = SharedLink::joined().filter(|link| Job::has_failed() && link.size() > 1)
+    {
+        // The launcher may end this process before the caller can print anything.
+        let line = format!("weft: rank {} cannot join its job: {error}", link.rank());
+        // One write, so that the lines of several ranks do not mix.
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes());
+        link.abort(1, &line);
     }
 }
 
@@ -137,10 +181,17 @@ impl Builder {
     /// Joins the job, once every rank has called this.
     pub fn init(self) -> Result<Mpi> {
         let from_launcher = self.bootstrap.is_none();
-        let bootstrap = self.bootstrap.map_or_else(boot::from_environment, Ok)?;
-        let Started { world, own, .. } = Runtime::join(self.endpoint, bootstrap)?;
+        let (Started { world, own, .. }, job) = if from_launcher && boot::has_launcher() {
+            let job = Job::open_world(self.endpoint).inspect_err(end_job_unless_joined)?;
+            (job.started.clone(), Some(job))
+        } else {
+            let bootstrap = self.bootstrap.map_or_else(boot::from_environment, Ok)?;
+            (Runtime::join(self.endpoint, bootstrap)?, None)
+        };
+        world.set_name("MPI_COMM_WORLD");
+        own.set_name("MPI_COMM_SELF");
         world.runtime().attach_buffer(self.buffered_limit.unwrap_or(u64::MAX))?;
-        Ok(Mpi { launched: from_launcher && world.size() > 1, world, own, finished: false })
+        Ok(Mpi { launched: from_launcher && world.size() > 1, world, own, finished: false, job })
     }
 
     /// Like [`Mpi::run`].

@@ -1,8 +1,6 @@
 //! The safe API: lifetimes and ownership around [`raw`](super::raw).
 
 #[allow(unsafe_code)]
-mod at_exit;
-#[allow(unsafe_code)]
 mod blocking;
 #[allow(unsafe_code)]
 mod collective;
@@ -28,6 +26,7 @@ pub use blocking::Message;
 pub use collective::Collective;
 pub use data::{Buffer, Data, View};
 pub(crate) use handler::HandlerSlot;
+pub(super) use library::end_job_unless_joined;
 pub use library::{Builder, Mpi};
 pub use lists::{Waitable, test_all, test_any, test_some, wait_all, wait_any, wait_some};
 pub use memory::Memory;

@@ -22,7 +22,7 @@ impl Communicator {
         if let Some(layout) = self.layout() {
             copy.set_layout(layout.clone());
         }
-        copy.inheriting(self)
+        copy.inheriting(self).copying_attributes(self)
     }
 }
 

@@ -80,7 +80,11 @@ impl Engine {
 
     /// Ends every posted receive, since what it waits for may never come.
     fn fail(&mut self, error: Error) {
-        let failure = self.failure.get_or_insert(error);
+        let failure = self.failure.get_or_insert(error).clone();
+        self.end_posted(&failure);
+    }
+
+    fn end_posted(&mut self, failure: &Error) {
         for key in self.contexts.keys_where(|_| true) {
             for request in self.contexts.get_mut(key).into_iter().flat_map(Queues::take_posted) {
                 self.requests.complete(request, Err(failure.clone()));

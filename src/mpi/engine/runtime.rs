@@ -13,6 +13,7 @@ use crate::endpoint::{Address, Builder};
 use crate::mpi::communicator::ContextIds;
 use crate::mpi::group::{Group, Process};
 use crate::mpi::{Communicator, Error, ErrorClass, Result};
+use crate::support::table::Key;
 use crate::transport::{Company, Scan};
 
 /// What all of a rank's communicators and requests share. Any thread may use it.
@@ -29,6 +30,7 @@ pub struct Runtime {
 }
 
 /// The communicators that a rank starts with.
+#[derive(Clone)]
 pub struct Started {
     /// `MPI_COMM_WORLD`
     pub world: Communicator,
@@ -149,7 +151,11 @@ impl Runtime {
 
     /// `MPI_Finalize`. Afterwards no buffer is in use, and every call that needs a peer fails.
     pub fn finalize(&self, world: &Communicator) -> Result<()> {
-        let result = self.settle(world);
+        self.leave(self.settle(world, || true))
+    }
+
+    /// Leaves the job, without waiting for the other ranks. It is orderly unless `result` is an error.
+    pub(crate) fn leave(&self, result: Result<()>) -> Result<()> {
         self.driver.with(|core| {
             // A rank that has only just called must be heard, and told goodbye, too.
             core.messenger.progress(&mut core.handler, Scan::All);
@@ -158,21 +164,36 @@ impl Runtime {
         if result.is_ok() {
             self.flush();
         }
-        self.shut_down(Error::new(ErrorClass::Other, "MPI has been finalized"));
+        self.shut_down(finalized());
         if result.is_ok() {
             self.driver.with(|core| core.messenger.stop(&mut core.handler));
         }
         result.and_then(|()| Ok(self.bootstrap().finalize()?))
     }
 
-    /// Completes the sends that nobody waited for, or withdraws them if no receive ever will.
-    fn settle(&self, world: &Communicator) -> Result<()> {
+    /// See [`Bootstrap::set_resting`].
+    pub(crate) fn set_resting(&self, resting: impl FnOnce() -> bool) {
+        self.bootstrap().set_resting(resting());
+    }
+
+    /// Waits for the sends that nobody else will wait for, as long as the caller `is_last` to use
+    /// the library.
+    pub(crate) fn finish_sends(&self, is_last: impl Fn() -> bool) {
+        let pending = self.driver.with(|core| if is_last() { sending(core) } else { Vec::new() });
+        self.await_sends(pending);
+        self.flush();
+    }
+
+    /// Waits for every rank. If the caller `is_last` to use the library, it also completes the sends
+    /// that nobody waited for, or withdraws them if no receive ever will, and ends posted receives.
+    /// That is asked under the lock, so nothing of a later user's is touched.
+    pub(crate) fn settle(&self, world: &Communicator, is_last: impl Fn() -> bool) -> Result<()> {
         world.barrier()?;
         self.flush();
-        let sending = |core: &Core| {
-            core.handler.requests.table.keys_where(|r| matches!(r.work, Work::Sending(_)))
-        };
-        let mut pending = self.driver.with(|core| {
+        let pending = self.driver.with(|core| {
+            if !is_last() {
+                return Ok(Vec::new());
+            }
             // Their senders cannot withdraw messages that a matched probe has taken.
             for key in core.handler.probed.keys_where(|_| true) {
                 if let Some((arrival, _)) = core.handler.probed.remove(key) {
@@ -182,13 +203,25 @@ impl Runtime {
             let pending = sending(core);
             pending.iter().try_for_each(|&key| cancel(core, key.into())).map(|()| pending)
         })?;
+        self.await_sends(pending);
+        world.barrier()?;
+        self.flush();
+        self.driver.with(|core| {
+            if is_last() {
+                core.messenger.progress(&mut core.handler, Scan::All);
+                core.handler.end_posted(&finalized());
+            }
+        });
+        Ok(())
+    }
+
+    fn await_sends(&self, mut pending: Vec<Key>) {
         self.driver.wait(|core| {
             let table = &core.handler.requests.table;
             let done = |key: &mut _| table.get(*key).is_none_or(|r| matches!(r.work, Work::Done));
             while pending.pop_if(done).is_some() {}
             pending.is_empty().then_some(())
         });
-        world.barrier()
     }
 
     fn flush(&self) {
@@ -214,4 +247,12 @@ impl Runtime {
         self.bootstrap().abort(status, reason);
         std::process::exit(status)
     }
+}
+
+fn finalized() -> Error {
+    Error::new(ErrorClass::Other, "MPI has been finalized")
+}
+
+fn sending(core: &Core) -> Vec<Key> {
+    core.handler.requests.table.keys_where(|request| matches!(request.work, Work::Sending(_)))
 }

@@ -72,7 +72,7 @@ impl Server {
                     return Outcome::Reply(reply.with("rc", -1));
                 }
                 client.programs += 1;
-                return Outcome::Joined(reply.with("rc", 0));
+                return Outcome::Joined(reply.with("rc", 0).with("rest", 1));
             }
             "get_maxes" => success("maxes")
                 .with("kvsname_max", wire::MAX_STORE_NAME)
@@ -94,6 +94,9 @@ impl Server {
             },
             "barrier_in" => return self.enter_barrier(rank),
             "finalize" => return Outcome::Finalized(success("finalize_ack")),
+            // Weft's own: a rank keeps its link after `MPI_Finalize`, since a session may follow.
+            "rest" => return Outcome::Finalized(success("rest_ack")),
+            "resume" => return Outcome::Joined(success("rest_ack")),
             "abort" => {
                 let reason = request.field("message").and_then(wire::unescape);
                 return Outcome::Abort {

@@ -3,29 +3,30 @@
 
 use std::sync::{Mutex, OnceLock};
 
-use weft::boot::{self, Bootstrap, Error};
+use super::{Bootstrap, Error};
+use crate::support::lock;
 
-use crate::state::lock;
+static LINK: OnceLock<SharedLink> = OnceLock::new();
 
-static LAUNCHER: OnceLock<Launcher> = OnceLock::new();
-
-pub struct Launcher {
+/// See the module.
+pub struct SharedLink {
     rank: u32,
     link: Mutex<Box<dyn Bootstrap>>,
 }
 
-impl Launcher {
-    pub fn join() -> Result<&'static Self, Error> {
-        let link = boot::from_environment()?;
-        Ok(LAUNCHER.get_or_init(|| Self { rank: link.rank(), link: Mutex::new(link) }))
+impl SharedLink {
+    pub(crate) fn join() -> Result<&'static Self, Error> {
+        let link = super::from_environment()?;
+        Ok(LINK.get_or_init(|| Self { rank: link.rank(), link: Mutex::new(link) }))
     }
 
+    /// The link, if this process has one.
     pub fn joined() -> Option<&'static Self> {
-        LAUNCHER.get()
+        LINK.get()
     }
 }
 
-impl Bootstrap for &'static Launcher {
+impl Bootstrap for &'static SharedLink {
     fn rank(&self) -> u32 {
         self.rank
     }
@@ -48,6 +49,10 @@ impl Bootstrap for &'static Launcher {
 
     fn address_of(&mut self, rank: u32) -> Result<String, Error> {
         lock(&self.link).address_of(rank)
+    }
+
+    fn set_resting(&mut self, resting: bool) {
+        lock(&self.link).set_resting(resting);
     }
 
     fn finalize(&mut self) -> Result<(), Error> {

@@ -1,0 +1,187 @@
+//! Attribute keys, and all that depends on the language of their callbacks and values.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use weft::mpi::raw::{self, Callbacks};
+
+use super::Object;
+use crate::abi::{self, Handle};
+use crate::args::Out;
+use crate::codes;
+use crate::fault::{Fault, Result, fault};
+use crate::state::lock;
+
+pub type Attributes<H> = raw::Attributes<Keyval<H>>;
+
+pub type CopyFunction<H> = unsafe extern "C-unwind" fn(
+    H,
+    c_int,
+    *mut c_void,
+    *mut c_void,
+    *mut *mut c_void,
+    *mut c_int,
+) -> c_int;
+pub type DeleteFunction<H> =
+    unsafe extern "C-unwind" fn(H, c_int, *mut c_void, *mut c_void) -> c_int;
+
+/// An attribute's value, of the kind that set it.
+#[derive(Clone, Copy)]
+pub enum Value {
+    Address(usize),
+}
+
+impl Value {
+    pub fn from_c(pointer: *mut c_void) -> Self {
+        Self::Address(pointer.expose_provenance())
+    }
+
+    /// C reads a predefined integer through its address.
+    pub fn integer<T>(place: &T) -> Self {
+        Self::from_c(ptr::from_ref(place).cast_mut().cast())
+    }
+
+    pub fn to_c(self) -> *mut c_void {
+        let Self::Address(address) = self;
+        ptr::with_exposed_provenance_mut(address)
+    }
+}
+
+/// A key's callbacks, in the language that made it.
+pub enum Functions<H> {
+    C { copy: Option<CopyFunction<H>>, delete: Option<DeleteFunction<H>>, extra: Value },
+}
+
+/// A key for the objects whose handles are `H`.
+pub struct Keyval<H> {
+    number: c_int,
+    functions: Functions<H>,
+}
+
+/// A key that the program has freed can still be used while some object has an attribute under it.
+struct Known {
+    key: Weak<dyn Any + Send + Sync>,
+    held_by_user: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+static KEYS: Mutex<BTreeMap<c_int, Known>> = Mutex::new(BTreeMap::new());
+/// Above every predefined key. No number is used twice.
+static NEXT: AtomicI32 = AtomicI32::new(1 << 12);
+
+impl<H: Handle> Keyval<H> {
+    pub fn create(functions: Functions<H>) -> Result<c_int> {
+        let number = NEXT
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |number| number.checked_add(1))
+            .map_err(|_| fault!(MPI_ERR_NO_MEM, "the process has made all the keys that it can"))?;
+        let key: Arc<dyn Any + Send + Sync> = Arc::new(Self { number, functions });
+        lock(&KEYS).insert(number, Known { key: Arc::downgrade(&key), held_by_user: Some(key) });
+        Ok(number)
+    }
+
+    pub fn find(number: c_int) -> Result<Arc<Self>> {
+        let key = lock(&KEYS).get(&number).and_then(|known| known.key.upgrade());
+        let why = match key.map(Arc::downcast) {
+            Some(Ok(key)) => return Ok(key),
+            Some(Err(_)) => "was made for another kind of object",
+            None if number == abi::MPI_KEYVAL_INVALID => "is MPI_KEYVAL_INVALID",
+            None => "is predefined, has been freed, or was never made",
+        };
+        Err(fault!(MPI_ERR_KEYVAL, "the key {number} for an {} {why}", H::TYPE))
+    }
+
+    pub fn free(number: c_int) -> Result {
+        let _key = Self::find(number)?;
+        let held = lock(&KEYS).get_mut(&number).and_then(|known| known.held_by_user.take());
+        held.map(drop).ok_or_else(|| fault!(MPI_ERR_KEYVAL, "the key {number} has been freed"))
+    }
+
+    /// The call fails with the callback's code, if that is an error code.
+    fn check(&self, callback: &str, code: c_int) -> Result {
+        if code == abi::MPI_SUCCESS {
+            return Ok(());
+        }
+        Err(Fault::new(
+            codes::class_of(code).map_or(abi::MPI_ERR_OTHER, |_| code),
+            format_args!("the {callback} callback of key {} returned {code}", self.number),
+        ))
+    }
+}
+
+impl<H> Drop for Keyval<H> {
+    fn drop(&mut self) {
+        lock(&KEYS).remove(&self.number);
+    }
+}
+
+impl<H: Handle> Callbacks for Keyval<H> {
+    type Owner = H;
+    type Value = Value;
+    type Error = Fault;
+
+    fn copy(&self, &owner: &H, &value: &Value) -> Result<Option<Value>> {
+        let Functions::C { copy: Some(copy), extra, .. } = self.functions else { return Ok(None) };
+        // The same for every kind of object.
+        if copy as usize == abi::MPI_COMM_DUP_FN {
+            return Ok(Some(value));
+        }
+        let (mut new, mut flag) = (ptr::null_mut(), 0);
+        // SAFETY: the user registered it as a copy callback for this kind of object.
+        let code =
+            unsafe { copy(owner, self.number, extra.to_c(), value.to_c(), &mut new, &mut flag) };
+        self.check("copy", code).map(|()| (flag != 0).then(|| Value::from_c(new)))
+    }
+
+    fn delete(&self, &owner: &H, value: &Value) -> Result {
+        let Functions::C { delete: Some(delete), extra, .. } = self.functions else {
+            return Ok(());
+        };
+        // SAFETY: the user registered it as a delete callback for this kind of object.
+        self.check("delete", unsafe { delete(owner, self.number, value.to_c(), extra.to_c()) })
+    }
+}
+
+/// A kind of object that has attributes.
+pub trait Cached: Object {
+    /// What the standard calls its argument.
+    const ARGUMENT: &str;
+
+    fn attributes(&self) -> &Attributes<Self::Handle>;
+
+    /// For a predefined key, its value if it has one.
+    fn predefined_attribute(&self, _key: c_int) -> Option<Option<Value>> {
+        None
+    }
+
+    /// Runs the copy callbacks for the duplicate in `place`. If one fails, the duplicate is freed.
+    fn copy_attributes(original: Self::Handle, place: Out<Self::Handle>) -> Result {
+        // A callback may write to the caller's variable.
+        let new = place.get();
+        let copies = Self::find(new, Self::ARGUMENT)?.attributes();
+        let copied = Self::find(original, Self::ARGUMENT)?.attributes().copy_to(&original, copies);
+        copied.inspect_err(|_| {
+            // The first failure is the one to report.
+            let _ = copies.discard(&new);
+            place.set(new);
+            let _ = Self::unregister(place, Self::ARGUMENT);
+        })
+    }
+
+    /// Runs the delete callbacks, and unless one fails takes the object as `unregister` does.
+    fn retire(place: Out<Self::Handle>) -> Result<Self> {
+        let (handle, name) = (place.get(), Self::ARGUMENT);
+        if handle.name().is_none() {
+            let attributes = Self::find(handle, name)?.attributes();
+            if attributes.is_deleting() {
+                let text = format_args!("{name} cannot be freed by its own delete callback");
+                return Err(Fault::new(Self::CLASS, text));
+            }
+            attributes.clear(&handle)?;
+            place.set(handle);
+        }
+        Self::unregister(place, name)
+    }
+}
