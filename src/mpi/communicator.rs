@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::api::HandlerSlot;
-use super::coll::Site;
 use super::attributes::{Attributes, Untyped};
+use super::coll::Site;
 use super::engine::context::Context;
 use super::engine::runtime::Runtime;
 use super::group::{Group, Process, Similarity};

@@ -18,8 +18,8 @@ mod session;
 mod topology;
 
 pub use api::{
-    Buffer, Builder, Collective, Data, Failed, Memory, Message, Mpi, Pending, Persistent, Request, Scope, View,
-    Waitable, ops, test_all, test_any, test_some, wait_all, wait_any, wait_some,
+    Buffer, Builder, Collective, Data, Failed, Memory, Message, Mpi, Pending, Persistent, Request,
+    Scope, View, Waitable, ops, test_all, test_any, test_some, wait_all, wait_any, wait_some,
 };
 pub use attributes::AttributeKey;
 pub use communicator::Communicator;
@@ -29,5 +29,5 @@ pub use error::{Error, ErrorClass, Result};
 pub use group::{Group, Similarity};
 pub use info::Info;
 pub use op::Operation;
-pub use topology::{Cartesian, DistributedGraph, Graph, Neighbors, Topology};
 pub use session::Session;
+pub use topology::{Cartesian, DistributedGraph, Graph, Neighbors, Topology};

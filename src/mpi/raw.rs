@@ -23,7 +23,7 @@ pub use super::engine::runtime::{Runtime, Started, runtime};
 pub use super::group::ranks_in_ranges;
 pub use super::memory::{alignment_hint, allocate};
 pub use super::op::{Op, Operation, UserFunction};
-pub use super::topology::{cart_map, graph_map};
 pub use super::session::job::Job;
+pub use super::topology::{cart_map, graph_map};
 pub use crate::memory::{Allocation, KnownRange, MemoryKey, Place, SharedMemory};
 pub use crate::support::biased_lock::{BiasedGuard, BiasedLock};

@@ -1,5 +1,6 @@
 //! The safe API for MPI, with ranks that are processes under the launcher, and threads.
 
+mod caching;
 mod collectives;
 mod communicators;
 mod ending;
