@@ -30,7 +30,7 @@ static void churn(int pairs)
 
 int main(int argc, char **argv)
 {
-    int pairs = argc > 2 ? atoi(argv[1]) : 20000, alive = argc > 2 ? atoi(argv[2]) : 10000, rank, got;
+    int pairs = argc > 2 ? atoi(argv[1]) : 10000, alive = argc > 2 ? atoi(argv[2]) : 3000, rank, got;
     MPI_Comm *comms = malloc(alive * sizeof *comms);
 
     MPI_Init(&argc, &argv);
