@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Barrier;
 
 use weft::datatype::{Primitive, Sink, Source};
-use weft::mpi::raw::{self, Blocks, Op, Operation, SendMode};
+use weft::mpi::raw::{self, Blocks, Collective, Op, Operation, SendMode};
 use weft::mpi::{Communicator, Error, ErrorClass, Rank, Result};
 
 use crate::harness::{Buffer, GAP, bare_job, job, runtime, words};
@@ -42,52 +42,63 @@ fn a_bad_root_is_refused() {
     });
 }
 
+/// Each rank in turn has the second of a pair of counts, and the others the first.
+pub fn check_mismatches(world: &Communicator, counts: &[(usize, usize)]) {
+    let (rank, size) = (world.rank(), world.size());
+    for (odd, (usual, unusual)) in
+        (0..size).flat_map(|odd| counts.iter().map(move |&pair| (odd, pair)))
+    {
+        let count = if rank == odd { unusual } else { usual };
+        let blank = || Buffer::dense(vec![GAP; count]);
+        let (ones, many) =
+            (Buffer::dense(vec![1; count]), Buffer::dense(vec![1; count * size as usize]));
+        let check = |call: &dyn Fn(&Buffer) -> Result<()>, expected: Option<u32>| {
+            let output = blank();
+            let result = call(&output);
+            match (&result, expected) {
+                (Err(error), _) => {
+                    assert!(matches!(error.class(), ErrorClass::Truncate | ErrorClass::Count))
+                }
+                (Ok(()), Some(value)) => assert!(output.values() == vec![value; count]),
+                (Ok(()), None) => {}
+            }
+            assert!(total(world, result.is_err().into()) > 0, "no rank noticed");
+        };
+        check(&|out| raw::allreduce(world, out.operands(Some(&ones)), SUM), Some(size));
+        check(
+            &|out| raw::reduce(world, out.operands(Some(&ones)), SUM, 0.into()),
+            (rank == 0).then_some(size),
+        );
+        check(&|out| raw::scan(world, out.operands(Some(&ones)), SUM), Some(rank + 1));
+        check(
+            &|out| raw::bcast(world, if rank == 0 { &ones } else { out }.sink(), 0.into()),
+            (rank > 0).then_some(1),
+        );
+        check(
+            &|out| raw::scatter(world, Some(many.blocks(world)), Some(out.sink()), 0.into()),
+            Some(1),
+        );
+        check(
+            &|_| raw::gather(world, Some(ones.source()), Some(many.blocks(world)), 0.into()),
+            None,
+        );
+        check(&|_| raw::allgather(world, Some(ones.source()), many.blocks(world)), None);
+        check(&|_| raw::alltoall(world, None, many.blocks(world)), None);
+        check(
+            &|out| raw::exscan(world, out.operands(Some(&ones)), SUM),
+            (rank > 0).then_some(rank),
+        );
+        check(&|_| Collective::ReduceScatter(many.operands(None), SUM, None).run(world), None);
+    }
+}
+
 #[test]
 fn sizes_that_disagree_fail_and_give_no_wrong_answer() {
-    let body = |world: &Communicator| {
-        let (rank, size) = (world.rank(), world.size());
-        // The long ones are past the eager limit, and lie on both sides of a change of algorithm.
-        let counts = [(2, 3), (3, 2), (0, 1), (1, 0), (5000, 10_000), (10_000, 5000), (9000, 9001)];
-        for (odd, (usual, unusual)) in (0..size).flat_map(|odd| counts.map(|pair| (odd, pair))) {
-            let count = if rank == odd { unusual } else { usual };
-            let blank = || Buffer::dense(vec![GAP; count]);
-            let (ones, many) =
-                (Buffer::dense(vec![1; count]), Buffer::dense(vec![1; count * size as usize]));
-            let check = |call: &dyn Fn(&Buffer) -> Result<()>, expected: Option<u32>| {
-                let output = blank();
-                let result = call(&output);
-                match (&result, expected) {
-                    (Err(error), _) => {
-                        assert!(matches!(error.class(), ErrorClass::Truncate | ErrorClass::Count))
-                    }
-                    (Ok(()), Some(value)) => assert!(output.values() == vec![value; count]),
-                    (Ok(()), None) => {}
-                }
-                assert!(total(world, result.is_err().into()) > 0, "no rank noticed");
-            };
-            check(&|out| raw::allreduce(world, out.operands(Some(&ones)), SUM), Some(size));
-            check(
-                &|out| raw::reduce(world, out.operands(Some(&ones)), SUM, 0.into()),
-                (rank == 0).then_some(size),
-            );
-            check(&|out| raw::scan(world, out.operands(Some(&ones)), SUM), Some(rank + 1));
-            check(
-                &|out| raw::bcast(world, if rank == 0 { &ones } else { out }.sink(), 0.into()),
-                (rank > 0).then_some(1),
-            );
-            check(
-                &|out| raw::scatter(world, Some(many.blocks(world)), Some(out.sink()), 0.into()),
-                Some(1),
-            );
-            check(
-                &|_| raw::gather(world, Some(ones.source()), Some(many.blocks(world)), 0.into()),
-                None,
-            );
-            check(&|_| raw::allgather(world, Some(ones.source()), many.blocks(world)), None);
-            check(&|_| raw::alltoall(world, None, many.blocks(world)), None);
-        }
-    };
-    [2, 3, 4, 6].into_iter().for_each(|size| job(size, body));
+    // The long ones are past the eager limit, and lie on both sides of a change of algorithm.
+    let counts = [(2, 3), (3, 2), (0, 1), (1, 0), (5000, 10_000), (10_000, 5000), (9000, 9001)];
+    [2, 3, 4, 6]
+        .into_iter()
+        .for_each(|size| job(size, move |world| check_mismatches(world, &counts)));
 }
 
 #[test]

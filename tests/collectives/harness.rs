@@ -16,6 +16,16 @@ pub const GAP: u32 = 0xdead_beef;
 
 /// Runs `body` on every rank, and does not finalize.
 pub fn bare_job(size: u32, body: impl Fn(&Communicator) + Copy + Send + 'static) {
+    bare_job_with(&[], size, body);
+}
+
+type Changes = &'static [(&'static str, &'static str)];
+
+fn bare_job_with(
+    changes: Changes,
+    size: u32,
+    body: impl Fn(&Communicator) + Copy + Send + 'static,
+) {
     let (report, reports) = mpsc::channel();
     for bootstrap in boot::in_process(size) {
         let report = report.clone();
@@ -23,6 +33,7 @@ pub fn bare_job(size: u32, body: impl Fn(&Communicator) + Copy + Send + 'static)
             let mut settings = Settings::default();
             settings.set("WEFT_TRANSPORT", "shm").unwrap();
             settings.set("WEFT_SPIN", "0s").unwrap();
+            changes.iter().for_each(|(name, value)| settings.set(name, value).unwrap());
             body(&Runtime::join(Builder::default().settings(settings), bootstrap).unwrap().world);
         });
         thread::spawn(move || report.send(rank.join().is_ok()));
@@ -34,7 +45,12 @@ pub fn bare_job(size: u32, body: impl Fn(&Communicator) + Copy + Send + 'static)
 }
 
 pub fn job(size: u32, body: impl Fn(&Communicator) + Copy + Send + 'static) {
-    bare_job(size, move |world| {
+    job_with(&[], size, body);
+}
+
+/// A job with these settings.
+pub fn job_with(changes: Changes, size: u32, body: impl Fn(&Communicator) + Copy + Send + 'static) {
+    bare_job_with(changes, size, move |world| {
         body(world);
         runtime(world).finalize(world).unwrap();
     });

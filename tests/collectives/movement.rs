@@ -3,13 +3,16 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use weft::datatype::{Primitive, Sink};
+use weft::mpi::Communicator;
 use weft::mpi::raw::{self, Blocks};
 
 use crate::harness::Layout::{self, Dense, Spaced};
 use crate::harness::{Buffer, GAP, at_every_size, job, words};
 
 /// The count, the layouts of the send and receive buffers, and whether to work in place.
-const CASES: [(usize, Layout, Layout, bool); 5] = [
+pub type Case = (usize, Layout, Layout, bool);
+
+const CASES: [Case; 5] = [
     (0, Dense, Dense, false),
     (1, Dense, Dense, true),
     (3, Spaced, Dense, false),
@@ -71,79 +74,78 @@ fn nobody_leaves_a_barrier_before_all_have_come() {
     });
 }
 
+pub fn check_bcast(world: &Communicator, cases: &[Case]) {
+    for root in 0..world.size() {
+        for (count, sent, received, _) in cases.iter().copied() {
+            let buffer = if world.rank() == root {
+                Buffer::new(sent, words(root, 0, count))
+            } else {
+                Buffer::blank(received, count)
+            };
+            raw::bcast(world, buffer.sink(), root.into()).unwrap();
+            assert_eq!(buffer.values(), words(root, 0, count));
+        }
+    }
+}
+
 #[test]
 fn broadcasts_from_every_root() {
-    at_every_size(|world| {
-        for root in 0..world.size() {
-            for (count, sent, received, _) in CASES {
-                let buffer = if world.rank() == root {
-                    Buffer::new(sent, words(root, 0, count))
-                } else {
-                    Buffer::blank(received, count)
-                };
-                raw::bcast(world, buffer.sink(), root.into()).unwrap();
-                assert_eq!(buffer.values(), words(root, 0, count));
-            }
+    at_every_size(|world| check_bcast(world, &CASES));
+}
+
+pub fn check_rooted(world: &Communicator, forms: &[(bool, bool)], cases: &[Case]) {
+    let (rank, size) = (world.rank(), world.size());
+    for (root, (varying, scattered)) in
+        (0..size).flat_map(|root| forms.iter().map(move |&form| (root, form)))
+    {
+        for (count, single, many, in_place) in cases.iter().copied() {
+            let (is_root, count) = (rank == root, |rank| count_of(varying, count, rank));
+            let (in_place, block) = (in_place && is_root, |rank| words(rank, root, count(rank)));
+            let shape = Ragged::new(if is_root { size } else { 0 }, scattered, count);
+            let all =
+                Buffer::new(many, shape.filled(|r| (in_place && r == root).then(|| block(r))));
+            let blocks = is_root.then(|| if varying { shape.of(&all) } else { all.blocks(world) });
+
+            let own = Buffer::new(single, block(rank));
+            let gather = if varying { raw::gatherv } else { raw::gather };
+            gather(world, (!in_place).then(|| own.source()), blocks, root.into()).unwrap();
+            assert_eq!(all.values(), shape.filled(|rank| Some(block(rank))));
+
+            let back = Buffer::blank(single, count(rank));
+            let scatter = if varying { raw::scatterv } else { raw::scatter };
+            scatter(world, blocks, (!in_place).then(|| back.sink()), root.into()).unwrap();
+            assert_eq!(back.values(), if in_place { vec![GAP; count(rank)] } else { block(rank) });
         }
-    });
+    }
 }
 
 #[test]
 fn gathers_to_and_scatters_from_every_root() {
-    at_every_size(|world| {
-        let (rank, size) = (world.rank(), world.size());
-        for (root, (varying, scattered)) in
-            (0..size).flat_map(|root| FORMS.map(|form| (root, form)))
-        {
-            for (count, single, many, in_place) in CASES {
-                let (is_root, count) = (rank == root, |rank| count_of(varying, count, rank));
-                let (in_place, block) =
-                    (in_place && is_root, |rank| words(rank, root, count(rank)));
-                let shape = Ragged::new(if is_root { size } else { 0 }, scattered, count);
-                let all =
-                    Buffer::new(many, shape.filled(|r| (in_place && r == root).then(|| block(r))));
-                let blocks =
-                    is_root.then(|| if varying { shape.of(&all) } else { all.blocks(world) });
+    at_every_size(|world| check_rooted(world, &FORMS, &CASES));
+}
 
-                let own = Buffer::new(single, block(rank));
-                let gather = if varying { raw::gatherv } else { raw::gather };
-                gather(world, (!in_place).then(|| own.source()), blocks, root.into()).unwrap();
-                assert_eq!(all.values(), shape.filled(|rank| Some(block(rank))));
-
-                let back = Buffer::blank(single, count(rank));
-                let scatter = if varying { raw::scatterv } else { raw::scatter };
-                scatter(world, blocks, (!in_place).then(|| back.sink()), root.into()).unwrap();
-                assert_eq!(
-                    back.values(),
-                    if in_place { vec![GAP; count(rank)] } else { block(rank) }
-                );
-            }
+pub fn check_allgather(world: &Communicator, cases: &[Case]) {
+    for (varying, scattered) in FORMS {
+        for (count, sent, received, in_place) in cases.iter().copied() {
+            let (rank, count) = (world.rank(), |rank| count_of(varying, count, rank));
+            let block = |rank| words(rank, 0, count(rank));
+            let shape = Ragged::new(world.size(), scattered, count);
+            let own = Buffer::new(sent, block(rank));
+            let all =
+                Buffer::new(received, shape.filled(|r| (in_place && r == rank).then(|| block(r))));
+            let blocks = if varying { shape.of(&all) } else { all.blocks(world) };
+            raw::allgather(world, (!in_place).then(|| own.source()), blocks).unwrap();
+            assert_eq!(all.values(), shape.filled(|rank| Some(block(rank))));
         }
-    });
+    }
 }
 
 #[test]
 fn allgathers() {
-    at_every_size(|world| {
-        for (varying, scattered) in FORMS {
-            for (count, sent, received, in_place) in CASES {
-                let (rank, count) = (world.rank(), |rank| count_of(varying, count, rank));
-                let block = |rank| words(rank, 0, count(rank));
-                let shape = Ragged::new(world.size(), scattered, count);
-                let own = Buffer::new(sent, block(rank));
-                let all = Buffer::new(
-                    received,
-                    shape.filled(|r| (in_place && r == rank).then(|| block(r))),
-                );
-                let blocks = if varying { shape.of(&all) } else { all.blocks(world) };
-                raw::allgather(world, (!in_place).then(|| own.source()), blocks).unwrap();
-                assert_eq!(all.values(), shape.filled(|rank| Some(block(rank))));
-            }
-        }
-    });
+    at_every_size(|world| check_allgather(world, &CASES));
 }
 
-fn check_alltoall(world: &weft::mpi::Communicator, cases: &[(usize, Layout, Layout, bool)]) {
+pub fn check_alltoall(world: &Communicator, cases: &[Case]) {
     for (varying, scattered) in FORMS {
         for &(count, sent, received, in_place) in cases {
             let rank = world.rank();

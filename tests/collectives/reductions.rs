@@ -1,8 +1,10 @@
 //! The reducing collectives.
 
+use std::ops::Range;
+
 use weft::datatype::Primitive;
 use weft::mpi::Communicator;
-use weft::mpi::raw::{self, Op, Operands, Operation};
+use weft::mpi::raw::{self, Collective, Op, Operands, Operation};
 
 use crate::harness::Layout::{self, Dense, Spaced};
 use crate::harness::{Buffer, GAP, at_every_size, job};
@@ -28,11 +30,12 @@ fn operand(rank: u32, index: usize) -> u32 {
         | 1 << 16
 }
 
-/// Runs a reduction, whose result here covers the first `ranks` ranks, or with 0 is not written.
+/// Runs a reduction, whose result here is these items of the first `ranks` ranks'. With 0 ranks it
+/// is not written.
 fn check(
     world: &Communicator,
     (count, layout, in_place, user): Case,
-    ranks: u32,
+    (ranks, items): (u32, Range<usize>),
     reduction: impl Fn(Operands<'_>, Op<'_>) -> weft::mpi::Result<()>,
 ) {
     let function = move |left: *const u8, right: *mut u8, count: u64| {
@@ -56,46 +59,73 @@ fn check(
     reduction(receive.operands((!in_place).then_some(&send)), op).unwrap();
 
     let result = |index| (0..ranks).map(|rank| operand(rank, index)).reduce(formula);
+    let wanted = |index| Some(items.start + index).filter(|item| items.contains(item));
     let expected: Vec<u32> =
-        (0..count).map(|index| result(index).unwrap_or(before[index])).collect();
+        (0..count).map(|index| wanted(index).and_then(result).unwrap_or(before[index])).collect();
     let case = (count, layout, in_place, user);
     assert!(receive.values() == expected, "wrong result on {world:?} for {case:?}");
     assert!(send.values() == own, "the send buffer changed on {world:?} for {case:?}");
+}
+
+pub fn check_reduce(world: &Communicator, root: u32, counts: &[usize]) {
+    let is_root = world.rank() == root;
+    for (count, layout, in_place, user) in cases(counts) {
+        let wanted = (if is_root { world.size() } else { 0 }, 0..count);
+        check(world, (count, layout, in_place && is_root, user), wanted, |operands, op| {
+            raw::reduce(world, operands, op, root.into())
+        });
+    }
+}
+
+pub fn check_allreduce(world: &Communicator, counts: &[usize]) {
+    for case in cases(counts) {
+        let wanted = (world.size(), 0..case.0);
+        check(world, case, wanted, |operands, op| raw::allreduce(world, operands, op));
+    }
+}
+
+pub fn check_scans(world: &Communicator, counts: &[usize]) {
+    for case in cases(counts) {
+        let upto = |ranks| (ranks, 0..case.0);
+        check(world, case, upto(world.rank() + 1), |operands, op| raw::scan(world, operands, op));
+        check(world, case, upto(world.rank()), |operands, op| raw::exscan(world, operands, op));
+    }
+}
+
+/// With equal shares of `share` items, and with shares of once, twice and no times that.
+pub fn check_reduce_scatter(world: &Communicator, share: u64) {
+    for equal in [true, false] {
+        let count = |rank| if equal { share } else { share * ((u64::from(rank) + 1) % 3) };
+        let start = |rank| (0..rank).map(count).sum::<u64>() as usize;
+        let counts: Vec<u64> = (0..world.size()).map(count).collect();
+        for case in cases(&[start(world.size())]) {
+            let wanted = (world.size(), start(world.rank())..start(world.rank() + 1));
+            check(world, case, wanted, |operands, op| {
+                Collective::ReduceScatter(operands, op, (!equal).then_some(&counts)).run(world)
+            });
+        }
+    }
 }
 
 #[test]
 fn reduces_to_every_root() {
     at_every_size(|world| {
         for root in 0..world.size() {
-            let is_root = world.rank() == root;
-            let counts: &[usize] =
-                if root == 1 && world.size() < 6 { &[0, 19, LONG] } else { &[0, 19] };
-            for (count, layout, in_place, user) in cases(counts) {
-                let ranks = if is_root { world.size() } else { 0 };
-                check(world, (count, layout, in_place && is_root, user), ranks, |operands, op| {
-                    raw::reduce(world, operands, op, root.into())
-                });
-            }
+            let long = root == 1 && world.size() < 6;
+            check_reduce(world, root, if long { &[0, 19, LONG] } else { &[0, 19] });
         }
     });
 }
 
 #[test]
 fn allreduces() {
-    at_every_size(|world| {
-        for case in cases(&[0, 1, 19, LONG]) {
-            check(world, case, world.size(), |operands, op| raw::allreduce(world, operands, op));
-        }
-    });
+    at_every_size(|world| check_allreduce(world, &[0, 1, 19, LONG]));
 }
 
 #[test]
 fn scans() {
     at_every_size(|world| {
-        for case in cases(if world.size() < 5 { &[0, 19, LONG] } else { &[0, 19] }) {
-            check(world, case, world.rank() + 1, |operands, op| raw::scan(world, operands, op));
-            check(world, case, world.rank(), |operands, op| raw::exscan(world, operands, op));
-        }
+        check_scans(world, if world.size() < 5 { &[0, 19, LONG] } else { &[0, 19] });
     });
 }
 
