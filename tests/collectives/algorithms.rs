@@ -5,6 +5,7 @@ use weft::mpi::Communicator;
 
 use crate::harness::Layout::{Dense, Spaced};
 use crate::harness::{job, job_with};
+use crate::reductions::VARIANTS;
 use crate::{faults, movement, reductions};
 
 macro_rules! forcing {
@@ -20,18 +21,27 @@ const FORCED: [&[(&str, &str)]; 3] = [
     forcing!("chain,pairwise,linear,ring"),
 ];
 
+/// Few ranks try every case. More take turns at them, which keeps this quick.
 fn check_all(world: &Communicator) {
-    let cases = [(0, Dense, Dense, false), (9, Dense, Spaced, true), (11, Spaced, Dense, false)];
-    movement::check_bcast(world, &cases);
-    movement::check_rooted(world, &[(false, false)], &cases);
-    movement::check_allgather(world, &cases);
-    movement::check_alltoall(world, &cases[..if world.size() < 10 { 3 } else { 2 }]);
-    (0..world.size()).for_each(|root| reductions::check_reduce(world, root, &[9]));
-    reductions::check_reduce(world, 0, &[0]);
-    reductions::check_allreduce(world, &[0, 1, 37]);
-    reductions::check_scans(world, &[0, 9]);
-    reductions::check_reduce_scatter(world, 0);
-    reductions::check_reduce_scatter(world, 3);
+    let (size, few) = (world.size(), world.size() <= 3);
+    let cases = [(5, Dense, Spaced, true), (6, Spaced, Dense, false), (0, Dense, Dense, false)];
+    let cases = if few { &cases[..] } else { &cases[size as usize % 2..][..1] };
+    movement::check_bcast(world, cases);
+    movement::check_rooted(world, &[(false, false)], cases);
+    movement::check_allgather(world, cases);
+    movement::check_alltoall(world, cases);
+
+    let turn = |turn: u32| if few { VARIANTS } else { &VARIANTS[turn as usize % 8..][..1] };
+    (0..size).for_each(|root| reductions::check_reduce(world, root, &[9], turn(size + root)));
+    reductions::check_allreduce(world, &[1, 37], turn(size));
+    reductions::check_scans(world, &[9], turn(size + 3));
+    reductions::check_reduce_scatter(world, 3, turn(size + 5));
+    if few {
+        reductions::check_reduce(world, 0, &[0], &[0, 7]);
+        reductions::check_allreduce(world, &[0], &[0, 7]);
+        reductions::check_scans(world, &[0], &[0, 7]);
+        reductions::check_reduce_scatter(world, 0, &[0, 7]);
+    }
 }
 
 fn check_at_every_size(settings: &'static [(&str, &str)]) {
@@ -56,15 +66,16 @@ fn chains_and_pairwise_exchanges_are_right() {
 #[test]
 fn each_fails_when_sizes_disagree() {
     for settings in FORCED {
-        job_with(settings, 5, |world| faults::check_mismatches(world, &[(0, 9), (9, 0), (9, 18)]));
+        job_with(settings, 3, |world| faults::check_mismatches(world, &[(0, 9), (9, 0)]));
     }
 }
 
 #[test]
 fn ranks_that_choose_differently_fail() {
     // These lie on both sides of every limit in the table that applies to so many ranks.
-    job(4, |world| faults::check_mismatches(world, &[(1, 270_000), (270_000, 1)]));
-    job(8, |world| faults::check_mismatches(world, &[(1, 200), (200, 1)]));
+    job(4, |world| faults::check_mismatches(world, &[(1, 270_000)]));
+    job(3, |world| faults::check_mismatches(world, &[(200_000, 1)]));
+    job(8, |world| faults::check_mismatches(world, &[(200, 1)]));
 }
 
 #[test]

@@ -12,9 +12,12 @@ use crate::harness::{Buffer, GAP, at_every_size, job};
 /// The count, the layout, whether to work in place, and whether the operation is the user's.
 type Case = (usize, Layout, bool, bool);
 
-fn cases(counts: &[usize]) -> impl Iterator<Item = Case> {
+/// The three bits of a variant give the rest of a case.
+pub const VARIANTS: &[u8] = &[0, 1, 2, 3, 4, 5, 6, 7];
+
+fn cases(counts: &[usize], variants: &[u8]) -> impl Iterator<Item = Case> {
     let variant = |count, n: u8| (count, [Dense, Spaced][usize::from(n & 1)], n & 2 > 0, n & 4 > 0);
-    counts.iter().flat_map(move |&count| (0..8).map(move |n| variant(count, n)))
+    counts.iter().flat_map(move |&count| variants.iter().map(move |&n| variant(count, n)))
 }
 
 /// Long enough to be cut in halves, which are uneven.
@@ -67,9 +70,9 @@ fn check(
     assert!(send.values() == own, "the send buffer changed on {world:?} for {case:?}");
 }
 
-pub fn check_reduce(world: &Communicator, root: u32, counts: &[usize]) {
+pub fn check_reduce(world: &Communicator, root: u32, counts: &[usize], variants: &[u8]) {
     let is_root = world.rank() == root;
-    for (count, layout, in_place, user) in cases(counts) {
+    for (count, layout, in_place, user) in cases(counts, variants) {
         let wanted = (if is_root { world.size() } else { 0 }, 0..count);
         check(world, (count, layout, in_place && is_root, user), wanted, |operands, op| {
             raw::reduce(world, operands, op, root.into())
@@ -77,15 +80,15 @@ pub fn check_reduce(world: &Communicator, root: u32, counts: &[usize]) {
     }
 }
 
-pub fn check_allreduce(world: &Communicator, counts: &[usize]) {
-    for case in cases(counts) {
+pub fn check_allreduce(world: &Communicator, counts: &[usize], variants: &[u8]) {
+    for case in cases(counts, variants) {
         let wanted = (world.size(), 0..case.0);
         check(world, case, wanted, |operands, op| raw::allreduce(world, operands, op));
     }
 }
 
-pub fn check_scans(world: &Communicator, counts: &[usize]) {
-    for case in cases(counts) {
+pub fn check_scans(world: &Communicator, counts: &[usize], variants: &[u8]) {
+    for case in cases(counts, variants) {
         let upto = |ranks| (ranks, 0..case.0);
         check(world, case, upto(world.rank() + 1), |operands, op| raw::scan(world, operands, op));
         check(world, case, upto(world.rank()), |operands, op| raw::exscan(world, operands, op));
@@ -93,12 +96,12 @@ pub fn check_scans(world: &Communicator, counts: &[usize]) {
 }
 
 /// With equal shares of `share` items, and with shares of once, twice and no times that.
-pub fn check_reduce_scatter(world: &Communicator, share: u64) {
+pub fn check_reduce_scatter(world: &Communicator, share: u64, variants: &[u8]) {
     for equal in [true, false] {
         let count = |rank| if equal { share } else { share * ((u64::from(rank) + 1) % 3) };
         let start = |rank| (0..rank).map(count).sum::<u64>() as usize;
         let counts: Vec<u64> = (0..world.size()).map(count).collect();
-        for case in cases(&[start(world.size())]) {
+        for case in cases(&[start(world.size())], variants) {
             let wanted = (world.size(), start(world.rank())..start(world.rank() + 1));
             check(world, case, wanted, |operands, op| {
                 Collective::ReduceScatter(operands, op, (!equal).then_some(&counts)).run(world)
@@ -112,20 +115,20 @@ fn reduces_to_every_root() {
     at_every_size(|world| {
         for root in 0..world.size() {
             let long = root == 1 && world.size() < 6;
-            check_reduce(world, root, if long { &[0, 19, LONG] } else { &[0, 19] });
+            check_reduce(world, root, if long { &[0, 19, LONG] } else { &[0, 19] }, VARIANTS);
         }
     });
 }
 
 #[test]
 fn allreduces() {
-    at_every_size(|world| check_allreduce(world, &[0, 1, 19, LONG]));
+    at_every_size(|world| check_allreduce(world, &[0, 1, 19, LONG], VARIANTS));
 }
 
 #[test]
 fn scans() {
     at_every_size(|world| {
-        check_scans(world, if world.size() < 5 { &[0, 19, LONG] } else { &[0, 19] });
+        check_scans(world, if world.size() < 5 { &[0, 19, LONG] } else { &[0, 19] }, VARIANTS);
     });
 }
 
