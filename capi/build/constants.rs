@@ -13,10 +13,10 @@ pub struct Section {
 }
 
 pub enum Kind {
-    /// `MPI_<name>` is a pointer to the incomplete `struct <tag>`.
+    /// `MPI_<name>` is a pointer to the incomplete `struct <tag>`, or else an `int`.
     Handle {
         name: String,
-        tag: String,
+        tag: Option<String>,
     },
     Enum(String),
     Int,
@@ -37,7 +37,8 @@ fn read_line(line: &str, sections: &mut Vec<Section>) -> Result<()> {
     if let Some(heading) = line.strip_prefix('[') {
         let words: Vec<_> = heading.trim_end_matches(']').split(' ').collect();
         let kind = match words[..] {
-            ["handle", name, tag] => Kind::Handle { name: name.into(), tag: tag.into() },
+            ["handle", name] => Kind::Handle { name: name.into(), tag: None },
+            ["handle", name, tag] => Kind::Handle { name: name.into(), tag: Some(tag.into()) },
             ["enum", name] => Kind::Enum(name.into()),
             ["int"] => Kind::Int,
             ["cast", ..] => Kind::Cast(words[1..].join(" ")),
@@ -57,9 +58,10 @@ fn read_line(line: &str, sections: &mut Vec<Section>) -> Result<()> {
 pub fn rust(sections: &[Section]) -> Result<String> {
     let mut out = String::new();
     for Section { kind, values } in sections {
-        if let Kind::Handle { name, .. } = kind {
+        if let Kind::Handle { name, tag } = kind {
+            let bits = if tag.is_some() { "usize" } else { "u32" };
             let list: String = values.iter().map(|(name, _)| format!("{name}, ")).collect();
-            writeln!(out, "handle!({name}, [{list}]);")?;
+            writeln!(out, "handle!({name}, {bits}, [{list}]);")?;
         }
         if let Kind::Enum(name) = kind {
             writeln!(out, "pub type {name} = c_int;")?;
@@ -68,7 +70,9 @@ pub fn rust(sections: &[Section]) -> Result<String> {
             let definition = match kind {
                 Kind::Handle { name, .. } => format!("{name} = {name}({value})"),
                 Kind::Enum(_) | Kind::Int => format!("c_int = {value}"),
-                Kind::Cast(c_type) if c_type.ends_with('*') => format!("usize = {value}"),
+                Kind::Cast(c_type) if c_type.ends_with('*') => {
+                    format!("usize = {value}_isize as usize")
+                }
                 Kind::Cast(_) => format!("i64 = {value}"),
             };
             writeln!(out, "pub const {constant}: {definition};")?;

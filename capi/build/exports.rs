@@ -56,16 +56,26 @@ fn export(out: &mut String, function: &Function, name: &str, width: Width) -> Re
     writeln!(out, "#[inline(never)]\n{head} body_{name}{signature} {{\n{large}\n{body}\n}}")?;
     let names: Vec<_> = function.parameters.iter().map(|p| format!("c_{}", p.name)).collect();
     let forward = format!("unsafe {{ body_{name}({}) }}", names.join(", "));
-    for prefix in ["MPI", "PMPI"] {
-        writeln!(out, "#[unsafe(no_mangle)]\n{head} {prefix}_{name}{signature} {{ {forward} }}")?;
+    for symbol in symbols(name) {
+        writeln!(out, "#[unsafe(no_mangle)]\n{head} {symbol}{signature} {{ {forward} }}")?;
     }
     Ok(())
+}
+
+/// The names under which a function is exported. MPICH's internal ones have no profiling name.
+pub fn symbols(name: &str) -> Vec<String> {
+    match name.split('_').next() {
+        Some("MPII" | "MPIR") => vec![name.into()],
+        Some("MPI" | "MPIX") => vec![name.into(), format!("P{name}")],
+        _ => symbols(&format!("MPI_{name}")),
+    }
 }
 
 /// Converts each argument to whatever type the implementation asks for, and calls it.
 fn checked_body(function: &Function, name: &str) -> Result<String> {
     let owner = owner(function).unwrap_or("()".into());
-    let mut body = format!("entry::enter(&\"MPI_{name}\", {owner}, #[inline(always)] move || {{\n");
+    let name = &symbols(name)[0];
+    let mut body = format!("entry::enter(&\"{name}\", {owner}, #[inline(always)] move || {{\n");
     if function.role != Role::Anytime {
         body.push_str("state::require_running()?;\n");
     }

@@ -39,7 +39,10 @@ fn constants(abi: &[Section]) -> Result<String> {
     let mut out = String::new();
     for Section { kind, values } in abi {
         match kind {
-            Kind::Handle { name, tag } => writeln!(out, "\ntypedef struct {tag} *MPI_{name};")?,
+            Kind::Handle { name, tag } => {
+                let tag = tag.as_ref().ok_or("a handle of the standard ABI is a pointer")?;
+                writeln!(out, "\ntypedef struct {tag} *MPI_{name};")?;
+            }
             Kind::Enum(name) => {
                 let items: Vec<_> = values.iter().map(|(k, v)| format!("    {k} = {v}")).collect();
                 let items = items.join(",\n");

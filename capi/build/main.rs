@@ -1,9 +1,10 @@
-//! Turns `table/` into the library's exports, its constants and `mpi.h`.
+//! Turns `table/` into a library's exports and constants, and into `mpi.h`.
 //! `docs/c-api.md` describes the table's notation.
 
 mod constants;
 mod exports;
 mod header;
+mod missing;
 mod table;
 mod types;
 
@@ -14,23 +15,46 @@ use std::{env, fs, process};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() {
-    println!("cargo::rerun-if-changed=table");
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
+    println!("cargo::rustc-check-cfg=cfg(mpich_abi)");
     // An exit handler points into the library, so `dlclose` must leave it.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    if let Err(error) = generate() {
+    let generated = match env!("CARGO_PKG_NAME") {
+        "weft-capi-mpich" => mpich(),
+        _ => standard(),
+    };
+    if let Err(error) = generated {
         eprintln!("{error}");
         process::exit(1);
     }
 }
 
-fn generate() -> Result<()> {
+fn standard() -> Result<()> {
+    println!("cargo::rerun-if-changed=table");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
     let abi = constants::read(Path::new("table/abi/standard.abi"))?;
     let table = table::read(Path::new("table"))?;
-    let out = PathBuf::from(env::var("OUT_DIR")?);
-    fs::write(out.join("constants.rs"), constants::rust(&abi)?)?;
-    fs::write(out.join("callbacks.rs"), exports::callbacks(&table)?)?;
-    fs::write(out.join("exports.rs"), exports::functions(&table)?)?;
-    fs::write(out.join("mpi.h"), header::write(&abi, &table)?)?;
-    Ok(())
+    write_rust(&abi, &table)?;
+    write("mpi.h", header::write(&abi, &table)?)
+}
+
+/// There is no header: this library is for programs that have been built already.
+fn mpich() -> Result<()> {
+    println!("cargo::rerun-if-changed=../table");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi.so.12");
+    println!("cargo::rustc-cfg=mpich_abi");
+    let abi = constants::read(Path::new("../table/abi/mpich.abi"))?;
+    let mut table = table::read(Path::new("../table"))?;
+    table.extend(table::read(Path::new("../table/mpich"))?);
+    write_rust(&abi, &table)?;
+    write("missing.rs", missing::functions(Path::new("../table/mpich/missing"), &table)?)
+}
+
+fn write_rust(abi: &[constants::Section], table: &[table::Chapter]) -> Result<()> {
+    write("constants.rs", constants::rust(abi)?)?;
+    write("callbacks.rs", exports::callbacks(table)?)?;
+    write("exports.rs", exports::functions(table)?)
+}
+
+fn write(name: &str, text: String) -> Result<()> {
+    Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join(name), text)?)
 }

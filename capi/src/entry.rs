@@ -68,6 +68,20 @@ pub fn enter(
     }
 }
 
+/// All that a function does which exists only so that programs can be loaded.
+#[cfg(mpich_abi)]
+pub fn unsupported(function: &&str, owner: impl Owner) -> c_int {
+    // The tool interface has no error handlers.
+    if function.starts_with("MPI_T_") {
+        return abi::MPI_T_ERR_NOT_SUPPORTED;
+    }
+    raise(
+        function,
+        owner,
+        fault!(MPI_ERR_UNSUPPORTED_OPERATION, "Weft does not have this function"),
+    )
+}
+
 #[cold]
 #[inline(never)]
 fn internal(panic: Box<dyn Any + Send>) -> Fault {

@@ -35,4 +35,6 @@ mod exports {
     use crate::{abi, entry, state};
 
     include!(concat!(env!("OUT_DIR"), "/exports.rs"));
+    #[cfg(mpich_abi)]
+    include!(concat!(env!("OUT_DIR"), "/missing.rs"));
 }

@@ -1,11 +1,47 @@
 //! All that depends on the ABI: handle types, constants, the status layout and callback types.
 //!
-//! The rest of the crate names these and never their values, so another ABI is another module
-//! with the same names.
+//! The rest of the crate names these and never their values, so each ABI is a module with the
+//! same names.
 
-mod standard;
+#[cfg_attr(mpich_abi, path = "mpich.rs")]
+#[cfg_attr(not(mpich_abi), path = "standard.rs")]
+mod chosen;
 
-pub use standard::*;
+pub use chosen::*;
+pub use generated::*;
+
+macro_rules! handle {
+    ($name:ident, $bits:ty, [$($predefined:ident,)*]) => {
+        #[derive(Clone, Copy, PartialEq)]
+        #[repr(transparent)]
+        pub struct $name(pub(super) $bits);
+
+        impl abi::Handle for $name {
+            const TYPE: &str = concat!("MPI_", stringify!($name));
+            const PREDEFINED: &[(Self, &str)] = &[$(($predefined, stringify!($predefined))),*];
+
+            #[inline(always)]
+            fn from_bits(bits: u32) -> Self {
+                Self(bits as $bits)
+            }
+
+            #[inline(always)]
+            fn bits(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+
+#[allow(dead_code, non_camel_case_types, reason = "the whole ABI, under its C names")]
+mod generated {
+    use std::ffi::{c_int, c_void};
+
+    use crate::abi;
+
+    include!(concat!(env!("OUT_DIR"), "/constants.rs"));
+    include!(concat!(env!("OUT_DIR"), "/callbacks.rs"));
+}
 
 /// One of C's handle types.
 pub trait Handle: Copy + PartialEq + 'static {

@@ -1,42 +1,20 @@
 //! The MPI 5.0 standard ABI. Its values are in `table/abi/standard.abi`.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 
-pub use generated::*;
+use super::{Errhandler, MPI_ABI_SUBVERSION, MPI_ABI_VERSION, MPI_ERRORS_RETURN};
 
 /// What `MPI_Abi_get_version` reports.
 pub const VERSION: (c_int, c_int) = (MPI_ABI_VERSION, MPI_ABI_SUBVERSION);
 
-macro_rules! handle {
-    ($name:ident, [$($predefined:ident,)*]) => {
-        #[derive(Clone, Copy, PartialEq)]
-        #[repr(transparent)]
-        pub struct $name(usize);
-
-        impl abi::Handle for $name {
-            const TYPE: &str = concat!("MPI_", stringify!($name));
-            const PREDEFINED: &[(Self, &str)] = &[$(($predefined, stringify!($predefined))),*];
-
-            #[inline(always)]
-            fn from_bits(bits: u32) -> Self {
-                Self(bits as usize)
-            }
-
-            #[inline(always)]
-            fn bits(self) -> usize {
-                self.0
-            }
-        }
-    };
+/// A number below 256 that no two predefined handles of a kind share.
+#[inline(always)]
+pub fn predefined_index(handle: usize) -> usize {
+    handle % 256
 }
 
-#[allow(dead_code, non_camel_case_types, reason = "the whole ABI, under its C names")]
-mod generated {
-    use super::{c_int, c_void};
-    use crate::abi;
-
-    include!(concat!(env!("OUT_DIR"), "/constants.rs"));
-    include!(concat!(env!("OUT_DIR"), "/callbacks.rs"));
+pub fn returns_errors(handler: Errhandler) -> bool {
+    handler == MPI_ERRORS_RETURN
 }
 
 /// `MPI_Status`.

@@ -14,6 +14,8 @@ pub mod handles;
 pub mod info;
 pub mod matching_types;
 pub mod memory;
+#[cfg(mpich_abi)]
+pub mod mpich;
 pub mod packing;
 pub mod point_to_point;
 pub mod reductions;

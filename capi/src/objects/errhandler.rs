@@ -42,6 +42,13 @@ impl Errhandler {
     pub fn create<H: Handle>(function: HandlerFunction<H>) -> Result<abi::Errhandler> {
         // SAFETY: the user registered it as a handler for this kind of object.
         let call = move |bits, mut code| unsafe { function(&mut H::from_bits(bits), &mut code) };
+        Self::calling::<H>(call)
+    }
+
+    /// A handler for objects whose handles are `H`, which gives `call` a handle's bits and a code.
+    pub fn calling<H: Handle>(
+        call: impl Fn(u32, c_int) + Send + Sync + 'static,
+    ) -> Result<abi::Errhandler> {
         Self { callback: Arc::new(call), kind: H::TYPE, holders: Mutex::new([1, 0]) }.register()
     }
 
@@ -50,7 +57,7 @@ impl Errhandler {
         Some(match Self::of_user(handle).ok()? {
             Some(handler) if handler.kind != H::TYPE => return None,
             Some(handler) => Reaction::Call(Arc::clone(&handler.callback), object.bits() as u32),
-            None if handle == abi::MPI_ERRORS_RETURN => Reaction::Return,
+            None if abi::returns_errors(handle) => Reaction::Return,
             None => Reaction::Abort,
         })
     }

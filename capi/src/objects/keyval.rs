@@ -60,6 +60,8 @@ pub enum Functions<H> {
 pub struct Keyval<H> {
     number: c_int,
     functions: Functions<H>,
+    #[cfg(mpich_abi)]
+    pub(super) proxies: std::sync::OnceLock<super::Proxies>,
 }
 
 /// A key that the program has freed can still be used while some object has an attribute under it.
@@ -77,7 +79,12 @@ impl<H: Handle> Keyval<H> {
         let number = NEXT
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |number| number.checked_add(1))
             .map_err(|_| fault!(MPI_ERR_NO_MEM, "the process has made all the keys that it can"))?;
-        let key: Arc<dyn Any + Send + Sync> = Arc::new(Self { number, functions });
+        let key: Arc<dyn Any + Send + Sync> = Arc::new(Self {
+            number,
+            functions,
+            #[cfg(mpich_abi)]
+            proxies: Default::default(),
+        });
         lock(&KEYS).insert(number, Known { key: Arc::downgrade(&key), held_by_user: Some(key) });
         Ok(number)
     }
@@ -129,7 +136,10 @@ impl<H: Handle> Callbacks for Keyval<H> {
             return Ok(Some(value));
         }
         let (mut new, mut flag) = (ptr::null_mut(), 0);
+        #[cfg(mpich_abi)]
+        let copy = self.copy_through_proxy(copy);
         // SAFETY: the user registered it as a copy callback for this kind of object.
+        #[cfg_attr(mpich_abi, allow(unused_unsafe))]
         let code =
             unsafe { copy(owner, self.number, extra.to_c(), value.to_c(), &mut new, &mut flag) };
         self.check("copy", code).map(|()| (flag != 0).then(|| Value::from_c(new)))
@@ -139,8 +149,12 @@ impl<H: Handle> Callbacks for Keyval<H> {
         let Functions::C { delete: Some(delete), extra, .. } = self.functions else {
             return Ok(());
         };
+        #[cfg(mpich_abi)]
+        let delete = self.delete_through_proxy(delete);
         // SAFETY: the user registered it as a delete callback for this kind of object.
-        self.check("delete", unsafe { delete(owner, self.number, value.to_c(), extra.to_c()) })
+        #[cfg_attr(mpich_abi, allow(unused_unsafe))]
+        let code = unsafe { delete(owner, self.number, value.to_c(), extra.to_c()) };
+        self.check("delete", code)
     }
 }
 

@@ -8,6 +8,8 @@ mod ids;
 mod info;
 mod keyval;
 mod kind;
+#[cfg(mpich_abi)]
+mod mpich;
 mod name;
 mod op;
 mod session;
@@ -20,6 +22,8 @@ pub use group::Group;
 pub use info::InfoObject;
 pub use keyval::{Attributes, Cached, CopyFunction, DeleteFunction, Functions, Keyval, Value};
 pub use kind::Kind;
+#[cfg(mpich_abi)]
+pub use mpich::{HandlerWithState, Proxies};
 pub use op::{Function, Op};
 pub use session::Session;
 

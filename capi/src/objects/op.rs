@@ -26,6 +26,8 @@ pub enum Op {
 pub enum Function {
     Ordinary(abi::User_function),
     Large(abi::User_function_c),
+    #[cfg(mpich_abi)]
+    WithState(abi::User_function_x, super::Value),
 }
 
 impl Op {
@@ -115,7 +117,7 @@ impl Function {
         extent: i64,
     ) {
         // An ordinary function counts in an `int`, so it may need several calls.
-        let most = if matches!(self, Self::Large(_)) { i64::MAX } else { c_int::MAX.into() };
+        let most = if matches!(self, Self::Ordinary(_)) { c_int::MAX.into() } else { i64::MAX };
         for first in (0..count).step_by(most as usize) {
             let offset = (first as i64).wrapping_mul(extent) as isize;
             let (left, right) = (
@@ -130,6 +132,10 @@ impl Function {
                         function(left, right, &mut (len as c_int), &mut datatype)
                     }
                     Self::Large(function) => function(left, right, &mut len, &mut datatype),
+                    #[cfg(mpich_abi)]
+                    Self::WithState(function, state) => {
+                        function(left, right, len, datatype, state.to_c())
+                    }
                 }
             }
         }

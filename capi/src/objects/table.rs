@@ -1,12 +1,14 @@
 //! The table from handles to objects. Looking up takes no lock and counts no reference.
 //!
 //! A user's handle is 32 bits: `1`, the kind (4), the slot's generation (5) and its index (22).
-//! A predefined handle is found by its low byte, which is distinct within a kind.
+//! A predefined handle is found by an index that its ABI derives from it.
 
 use std::collections::VecDeque;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::abi::predefined_index;
 
 /// Set in every handle that is not predefined.
 pub const USER: u32 = 1 << 31;
@@ -89,7 +91,7 @@ impl<T: Send + Sync> Table<T> {
     #[inline(always)]
     fn slot(&self, handle: usize) -> Option<&Slot<T>> {
         let holds = |slot: &&Slot<T>| slot.handle.load(Ordering::Acquire) == handle;
-        let predefined = Some(&self.predefined[handle % 256]).filter(holds);
+        let predefined = Some(&self.predefined[predefined_index(handle)]).filter(holds);
         predefined.or_else(|| self.user_slot(handle).filter(holds))
     }
 
@@ -103,14 +105,14 @@ impl<T: Send + Sync> Table<T> {
 
     /// Makes the predefined `handle` name `object`, for good or until it is withdrawn.
     pub fn define(&self, handle: usize, object: T) {
-        let slot = &self.predefined[handle % 256];
+        let slot = &self.predefined[predefined_index(handle)];
         assert!(slot.handle.load(Ordering::Relaxed) == 0, "{handle:#x} is defined twice");
         slot.fill(handle, object);
     }
 
     /// Makes a predefined handle invalid. Its object stays, in case another thread is using it.
     pub fn withdraw(&self, handle: usize) {
-        self.predefined[handle % 256].handle.store(0, Ordering::Relaxed);
+        self.predefined[predefined_index(handle)].handle.store(0, Ordering::Relaxed);
     }
 
     /// Stores the object that `make` builds for a new handle, unless the table is full.
