@@ -8,6 +8,8 @@ use crate::types::{self, Width};
 
 /// The handle types that have error handlers.
 const HANDLER_OWNERS: &[&str] = &["Comm", "Win", "File", "Session"];
+/// The functions whose errors go to the default handler for files.
+const BEFORE_ANY_FILE: &[&str] = &["File_open", "File_delete", "Register_datarep"];
 
 pub fn callbacks(table: &[Chapter]) -> Result<String> {
     let mut out = String::new();
@@ -95,6 +97,9 @@ fn checked_body(function: &Function, name: &str) -> Result<String> {
 /// What says where errors go: the error handler that the call is to give a new object, or else the
 /// first object that has one.
 fn owner(function: &Function) -> Option<String> {
+    if BEFORE_ANY_FILE.contains(&function.name.as_str()) {
+        return Some("abi::MPI_FILE_NULL".into());
+    }
     let owners = |made: bool| {
         function.parameters.iter().find(|parameter| {
             HANDLER_OWNERS.contains(&parameter.kind.as_str())

@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::abi::{self, Handle};
 use crate::classes::Class;
 use crate::fault::{Fault, Result, fault};
-use crate::objects::{Comm, Errhandler, Handled, Reaction};
+use crate::objects::{Comm, Errhandler, File, Handled, Reaction};
 use crate::{codes, state};
 
 /// How long a rank whose peer has died leaves it to the launcher, which knows why, to say so.
@@ -36,7 +36,7 @@ impl Owner for () {
 
 impl<H: Handled> Owner for H {
     fn reaction(self) -> Option<Reaction> {
-        self.handler().ok()?.reaction(self)
+        self.for_errors().handler().ok()?.reaction(self.for_errors())
     }
 }
 
@@ -112,6 +112,7 @@ pub fn raise(function: &&str, owner: impl Owner, fault: Fault) -> c_int {
 fn reaction(of_request: Option<abi::Comm>, of_call: impl Owner) -> Reaction {
     of_request
         .and_then(|comm| comm.reaction().or_else(|| Comm::reaction_of_freed(comm)))
+        .or_else(|| File::reaction_of_label(of_request?.bits()))
         .or_else(|| of_call.reaction())
         .or_else(|| Comm::for_other_errors().reaction())
         .unwrap_or(Reaction::Abort)

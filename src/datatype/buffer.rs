@@ -88,6 +88,11 @@ impl Source {
         unsafe { self.0.copy::<true>(offset, into.as_mut_ptr(), into.len()) }
     }
 
+    /// `len` bytes from `at` on, if the data is one run. Panics if they reach past its end.
+    pub(crate) fn run_at(&self, at: u64, len: u64) -> Option<Self> {
+        self.0.run_at(at, len).map(Self)
+    }
+
     /// A copy of a contiguous source, which plainly owns nothing.
     #[inline(always)]
     pub(crate) fn as_run(&self) -> Option<Self> {
@@ -200,8 +205,7 @@ impl Sink {
 
     /// `len` bytes from `at` on, if the data is one run. Panics if they reach past its end.
     pub(crate) fn run_at(&self, at: u64, len: u64) -> Option<Self> {
-        self.0.check_range(at, len as usize);
-        Some(Self(Region::run(self.0.contiguous()?.wrapping_add(at as usize), len)))
+        self.0.run_at(at, len).map(Self)
     }
 }
 
@@ -226,6 +230,12 @@ impl Region {
     #[inline]
     fn contiguous(&self) -> Option<*mut u8> {
         self.datatype.is_none().then_some(self.address)
+    }
+
+    #[inline]
+    fn run_at(&self, at: u64, len: u64) -> Option<Self> {
+        self.check_range(at, len as usize);
+        Some(Self::run(self.contiguous()?.wrapping_add(at as usize), len))
     }
 
     #[inline(always)]

@@ -202,6 +202,26 @@ impl Constructor {
         inner.into_iter().chain(fields.iter().map(|field| &field.datatype))
     }
 
+    pub(super) fn children_mut(&mut self) -> Vec<&mut Datatype> {
+        match self {
+            Self::Primitive(_) => Vec::new(),
+            Self::Structure { fields } => {
+                fields.iter_mut().map(|field| &mut field.datatype).collect()
+            }
+            Self::Dup { inner }
+            | Self::Contiguous { inner, .. }
+            | Self::Vector { inner, .. }
+            | Self::Hvector { inner, .. }
+            | Self::Indexed { inner, .. }
+            | Self::Hindexed { inner, .. }
+            | Self::IndexedBlock { inner, .. }
+            | Self::HindexedBlock { inner, .. }
+            | Self::Subarray { inner, .. }
+            | Self::Darray { inner, .. }
+            | Self::Resized { inner, .. } => vec![inner],
+        }
+    }
+
     pub(super) fn uniform_primitive(&self) -> Option<Primitive> {
         let has_data = |field: &&Field| field.length > 0 && field.datatype.size() > 0;
         match self {

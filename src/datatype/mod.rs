@@ -23,6 +23,7 @@ mod constructor;
 mod copy;
 mod elements;
 mod error;
+mod external;
 mod layout;
 mod primitive;
 mod program;
@@ -38,6 +39,8 @@ pub(crate) use buffer::copy_bytes;
 pub use buffer::{Sink, Source};
 pub use constructor::{Block, Constructor, Field};
 pub use error::{Error, ErrorClass};
+#[doc(hidden)]
+pub use external::External32;
 pub use primitive::{Group, Primitive, Representation};
 pub use walk::Runs;
 
@@ -125,6 +128,11 @@ impl Datatype {
     #[inline]
     pub fn is_contiguous(&self, count: u64) -> bool {
         count <= self.0.single_run_limit
+    }
+
+    /// Whether each byte of `count` items lies above the one that is packed before it.
+    pub(crate) fn ascends(&self, count: u64) -> bool {
+        self.0.shape.ascends && (count < 2 || self.extent() >= self.true_extent())
     }
 
     /// The bytes of data in `count` items. Fails past `i64::MAX`.

@@ -13,6 +13,8 @@ pub(super) struct Shape {
     bounds_from: BoundsFrom,
     alignment: u64,
     single_run: bool,
+    /// Each byte lies above the one that is packed before it.
+    pub ascends: bool,
 }
 
 /// When parts are joined, only the bounds of the highest kind among them count.
@@ -32,6 +34,7 @@ impl Shape {
         bounds_from: BoundsFrom::Nothing,
         alignment: 1,
         single_run: true,
+        ascends: true,
     };
 
     pub fn of(constructor: &Constructor) -> Option<Self> {
@@ -62,9 +65,10 @@ impl Shape {
             self.bounds = self.bounds.hull(next.bounds)?;
         }
         if self.size == 0 {
-            (self.data, self.single_run) = (next.data, next.single_run);
+            (self.data, self.single_run, self.ascends) = (next.data, next.single_run, next.ascends);
         } else if next.size > 0 {
             self.single_run &= next.single_run && self.data.upper == next.data.lower;
+            self.ascends &= next.ascends && self.data.upper <= next.data.lower;
             self.data = self.data.hull(next.data)?;
         }
         self.size = scaled(self.size + next.size, 1)?;
@@ -97,6 +101,7 @@ impl Layout for Shape {
             bounds_from: BoundsFrom::Data,
             alignment: primitive.alignment(),
             single_run: true,
+            ascends: true,
         }
     }
 
@@ -115,6 +120,7 @@ impl Layout for Shape {
             return Some(Self::EMPTY);
         }
         self.single_run &= count == 1 || self.size == 0 || stride == self.size as i64;
+        self.ascends &= count == 1 || self.size == 0 || stride >= self.data.width();
         self.size = scaled(self.size, count)?;
         self.elements *= count;
         self.moved(|old| old.repeated(count, stride))

@@ -11,6 +11,7 @@ mod error;
 mod group;
 mod hints;
 mod info;
+mod io;
 mod memory;
 mod op;
 pub mod raw;
@@ -18,8 +19,9 @@ mod session;
 mod topology;
 
 pub use api::{
-    Buffer, Builder, Collective, Data, Failed, Memory, Message, Mpi, Pending, Persistent, Request,
-    Scope, View, Waitable, ops, test_all, test_any, test_some, wait_all, wait_any, wait_some,
+    Buffer, Builder, Collective, Data, Failed, File, Memory, Message, Mpi, Pending, Persistent,
+    Request, Scope, View, Waitable, ops, test_all, test_any, test_some, wait_all, wait_any,
+    wait_some,
 };
 pub use attributes::AttributeKey;
 pub use communicator::Communicator;
@@ -28,6 +30,7 @@ pub use envelope::{Rank, Status, Tag};
 pub use error::{Error, ErrorClass, Result};
 pub use group::{Group, Similarity};
 pub use info::Info;
+pub use io::{At, Encoding, Mode};
 pub use op::Operation;
 pub use session::Session;
 pub use topology::{Cartesian, DistributedGraph, Graph, Neighbors, Topology};

@@ -21,6 +21,7 @@ pub use super::engine::point_to_point::{
 pub use super::engine::request::RequestId;
 pub use super::engine::runtime::{Runtime, Started, runtime};
 pub use super::group::ranks_in_ranges;
+pub use super::io::{Access, FileView, OpenFile, Split, Transfer, Whence, delete_file};
 pub use super::memory::{alignment_hint, allocate};
 pub use super::op::{Op, Operation, UserFunction};
 pub use super::session::job::Job;

@@ -62,7 +62,7 @@ fn fill<T>((array, room): &Room<T>, values: impl ExactSizeIterator<Item = Result
 }
 
 /// A part's own handle may be gone, so it gets a new one, in the ordinary layout if that fits.
-fn handle_for(part: &Datatype) -> Result<abi::Datatype> {
+pub fn handle_for(part: &Datatype) -> Result<abi::Datatype> {
     if let Constructor::Primitive(primitive) = part.constructor() {
         return Type::predefined(*primitive);
     }

@@ -9,6 +9,8 @@ pub mod contents;
 pub mod datatypes;
 pub mod environment;
 pub mod errors;
+pub mod file_access;
+pub mod files;
 pub mod groups;
 pub mod handles;
 pub mod info;

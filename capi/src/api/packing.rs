@@ -1,6 +1,7 @@
 //! Packing data by hand.
 
-use weft::datatype::Sink;
+use weft::datatype::{External32, Sink};
+use weft::mpi::Encoding;
 
 use crate::args::{Buffer, CountOut};
 use crate::fault::{Result, fault};
@@ -36,6 +37,46 @@ pub fn unpack(
 
 pub fn pack_size(count: u64, datatype: &Type, _: &Comm, size: CountOut) -> Result {
     size.set(datatype.packed_size(count)?)
+}
+
+pub fn pack_external(
+    datarep: &[u8],
+    items: Buffer,
+    count: u64,
+    datatype: &Type,
+    packed: Buffer,
+    size: u64,
+    position: CountOut,
+) -> Result {
+    let (len, items) = (external_size(datarep, count, datatype)?, items.source(count, datatype)?);
+    External32::new(datatype, count).encode(&items, &advance(packed, size, &position, len)?);
+    Ok(())
+}
+
+pub fn unpack_external(
+    datarep: &[u8],
+    packed: Buffer,
+    size: u64,
+    position: CountOut,
+    items: Buffer,
+    count: u64,
+    datatype: &Type,
+) -> Result {
+    let (len, items) = (external_size(datarep, count, datatype)?, items.sink(count, datatype)?);
+    let packed = advance(packed, size, &position, len)?.as_source();
+    External32::new(datatype, count).decode(&packed, &items);
+    Ok(())
+}
+
+pub fn pack_external_size(datarep: &[u8], count: u64, datatype: &Type, size: CountOut) -> Result {
+    size.set(external_size(datarep, count, datatype)?)
+}
+
+fn external_size(datarep: &[u8], count: u64, datatype: &Type) -> Result<u64> {
+    if Encoding::named(datarep)? != Encoding::External32 {
+        return Err(fault!(MPI_ERR_UNSUPPORTED_DATAREP, "datarep must be \"external32\""));
+    }
+    Ok(External32::size(datatype, count)?)
 }
 
 /// Moves `position` over the next `len` bytes of a packed buffer, and returns them.

@@ -134,6 +134,11 @@ pub trait Handled: Handle {
     /// Where the object keeps its handler.
     fn handler<'call>(self) -> Result<&'call Attached>;
 
+    /// Whose handler hears of the errors of a call on this handle.
+    fn for_errors(self) -> Self {
+        self
+    }
+
     fn set_handler(self, errhandler: abi::Errhandler) -> Result {
         self.handler()?.replace(Attached::new::<Self>(errhandler)?);
         Ok(())

@@ -3,6 +3,7 @@
 mod comm;
 mod datatype;
 mod errhandler;
+mod file;
 mod group;
 mod ids;
 mod info;
@@ -18,6 +19,7 @@ mod table;
 pub use comm::Comm;
 pub use datatype::Type;
 pub use errhandler::{Attached, Errhandler, Handled, HandlerFunction, Holder, Reaction};
+pub use file::File;
 pub use group::Group;
 pub use info::InfoObject;
 pub use keyval::{Attributes, Cached, CopyFunction, DeleteFunction, Functions, Keyval, Value};
@@ -141,4 +143,5 @@ objects! {
     Group: Group, 6, MPI_ERR_GROUP;
     InfoObject: Info, 7, MPI_ERR_INFO;
     Session: Session, 8, MPI_ERR_SESSION;
+    File: File, 10, MPI_ERR_FILE;
 }

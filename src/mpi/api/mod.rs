@@ -8,6 +8,8 @@ mod collectives;
 mod constructors;
 #[allow(unsafe_code)]
 mod data;
+#[allow(unsafe_code)]
+mod file;
 mod handler;
 mod library;
 mod lists;
@@ -25,6 +27,7 @@ mod threads;
 pub use blocking::Message;
 pub use collective::Collective;
 pub use data::{Buffer, Data, View};
+pub use file::File;
 pub(crate) use handler::HandlerSlot;
 pub(super) use library::end_job_unless_joined;
 pub use library::{Builder, Mpi};

@@ -33,7 +33,7 @@ use super::op::Op;
 use super::{Communicator, Rank, Result};
 use crate::datatype::{Sink, Source};
 pub use blocks::Blocks;
-pub(super) use call::Call;
+pub(super) use call::{Call, Form, Ticket};
 pub use collective::{Collective, Reduction};
 pub use dispatch::Root;
 pub(super) use host::Site;
@@ -41,6 +41,7 @@ pub use kept::Kept;
 pub(super) use kept::Series;
 pub use operands::Operands;
 use operands::Reducer;
+pub(super) use scratch::{Piece, Scratch};
 
 impl Communicator {
     /// Returns once every rank has called it: on an intercommunicator, those of both groups.

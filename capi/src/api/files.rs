@@ -1,0 +1,160 @@
+//! Files: all but reading and writing.
+
+use std::ffi::{OsStr, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use weft::mpi::raw::{self, OpenFile, Whence};
+use weft::mpi::{Encoding, Info, Mode};
+
+use super::contents::handle_for;
+use crate::abi;
+use crate::args::{CountOut, Out, TextOut};
+use crate::fault::{Result, fault};
+pub use crate::objects::File;
+use crate::objects::{Comm, Group, InfoObject, Type};
+
+const MODES: [(c_int, Mode); 9] = [
+    (abi::MPI_MODE_RDONLY, Mode::READ_ONLY),
+    (abi::MPI_MODE_WRONLY, Mode::WRITE_ONLY),
+    (abi::MPI_MODE_RDWR, Mode::READ_WRITE),
+    (abi::MPI_MODE_CREATE, Mode::CREATE),
+    (abi::MPI_MODE_EXCL, Mode::EXCLUSIVE),
+    (abi::MPI_MODE_DELETE_ON_CLOSE, Mode::DELETE_ON_CLOSE),
+    (abi::MPI_MODE_UNIQUE_OPEN, Mode::UNIQUE_OPEN),
+    (abi::MPI_MODE_SEQUENTIAL, Mode::SEQUENTIAL),
+    (abi::MPI_MODE_APPEND, Mode::APPEND),
+];
+
+pub fn open(comm: &Comm, name: &[u8], amode: c_int, info: Info, file: Out<abi::File>) -> Result {
+    let flags = MODES.iter().filter(|(bit, _)| amode & bit != 0);
+    let mode = flags.fold(Mode::NONE, |mode, (_, flag)| mode | *flag);
+    // Unknown bits make a mode that is refused in step with the other ranks.
+    let mode = if amode_of(mode) == amode { mode } else { Mode::NONE };
+    file.set(abi::MPI_FILE_NULL);
+    File::store(file, OpenFile::open(comm, path(name), mode, &info)?)
+}
+
+pub fn delete(name: &[u8], _: Info) -> Result {
+    Ok(raw::delete_file(path(name))?)
+}
+
+pub fn file_set_size(file: &File, size: i64) -> Result {
+    Ok(file.set_size(size)?)
+}
+
+pub fn file_preallocate(file: &File, size: i64) -> Result {
+    Ok(file.preallocate(size)?)
+}
+
+pub fn file_get_size(file: &File, size: CountOut) -> Result {
+    size.set(file.size()?)
+}
+
+pub fn file_get_group(file: &File, group: Out<abi::Group>) -> Result {
+    Group::store(group, file.comm().group().clone())
+}
+
+pub fn file_get_amode(file: &File, amode: CountOut) -> Result {
+    amode.set(amode_of(file.mode()))
+}
+
+pub fn file_set_info(file: &File, info: Info) -> Result {
+    Ok(file.set_info(&info)?)
+}
+
+pub fn file_get_info(file: &File, info: Out<abi::Info>) -> Result {
+    InfoObject::store(info, file.info())
+}
+
+pub fn file_set_view(
+    file: &File,
+    displacement: i64,
+    etype: &Type,
+    filetype: &Type,
+    datarep: &[u8],
+    info: Info,
+) -> Result {
+    if !etype.is_committed() || !filetype.is_committed() {
+        return Err(fault!(MPI_ERR_TYPE, "a view's types must be committed with MPI_Type_commit"));
+    }
+    let displacement = Some(displacement).filter(|&given| given != abi::MPI_DISPLACEMENT_CURRENT);
+    Ok(file.set_view(displacement, [etype, filetype], Encoding::named(datarep), &info)?)
+}
+
+pub fn file_get_view(
+    file: &File,
+    displacement: CountOut,
+    etype: Out<abi::Datatype>,
+    filetype: Out<abi::Datatype>,
+    datarep: TextOut,
+) -> Result {
+    let view = file.view();
+    etype.set(handle_for(&view.etype)?);
+    filetype.set(handle_for(&view.filetype)?);
+    datarep.set(view.encoding.name(), abi::MPI_MAX_DATAREP_STRING);
+    displacement.set(view.displacement)
+}
+
+pub fn file_get_type_extent(file: &File, datatype: &Type, extent: CountOut) -> Result {
+    extent.set(file.extent_of(datatype)?)
+}
+
+pub fn register_datarep(name: &[u8]) -> Result {
+    Err(match Encoding::named(name) {
+        Ok(known) => fault!(MPI_ERR_DUP_DATAREP, "{} is predefined", known.name()),
+        Err(_) => fault!(
+            MPI_ERR_UNSUPPORTED_OPERATION,
+            "Weft has no user-defined data representations; use native or external32"
+        ),
+    })
+}
+
+pub fn file_seek(file: &File, offset: i64, whence: c_int) -> Result {
+    Ok(file.seek(offset, origin(whence)?)?)
+}
+
+pub fn file_get_position(file: &File, offset: CountOut) -> Result {
+    offset.set(file.position()?)
+}
+
+pub fn file_get_byte_offset(file: &File, offset: i64, displacement: CountOut) -> Result {
+    displacement.set(file.byte_offset(offset)?)
+}
+
+pub fn file_seek_shared(file: &File, offset: i64, whence: c_int) -> Result {
+    Ok(file.seek_shared(offset, origin(whence)?)?)
+}
+
+pub fn file_get_position_shared(file: &File, offset: CountOut) -> Result {
+    offset.set(file.shared_position()?)
+}
+
+pub fn file_set_atomicity(file: &File, flag: bool) -> Result {
+    Ok(file.set_atomic(flag)?)
+}
+
+pub fn file_get_atomicity(file: &File, flag: CountOut) -> Result {
+    flag.set(file.is_atomic())
+}
+
+pub fn file_sync(file: &File) -> Result {
+    Ok(file.sync()?)
+}
+
+fn path(name: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(name))
+}
+
+fn amode_of(mode: Mode) -> c_int {
+    MODES.iter().filter(|(_, flag)| mode.contains(*flag)).map(|(bit, _)| bit).sum()
+}
+
+fn origin(whence: c_int) -> Result<Whence> {
+    match whence {
+        abi::MPI_SEEK_SET => Ok(Whence::Start),
+        abi::MPI_SEEK_CUR => Ok(Whence::Current),
+        abi::MPI_SEEK_END => Ok(Whence::End),
+        _ => Err(fault!(MPI_ERR_ARG, "whence is {whence}, not MPI_SEEK_SET, _CUR or _END")),
+    }
+}
