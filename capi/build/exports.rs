@@ -78,8 +78,12 @@ fn checked_body(function: &Function, name: &str) -> Result<String> {
     let owner = owner(function).unwrap_or("()".into());
     let name = &symbols(name)[0];
     let mut body = format!("entry::enter(&\"{name}\", {owner}, #[inline(always)] move || {{\n");
+    let mut requirement = "state::require_running()?;\n";
+    if name.starts_with("MPI_T_") {
+        (body, requirement) = ("entry::enter_tool(move || {\n".into(), "require_open()?;\n");
+    }
     if function.role != Role::Anytime {
-        body.push_str("state::require_running()?;\n");
+        body.push_str(requirement);
     }
     let (call, used) = call(function, "");
     for parameter in function.parameters.iter().filter(|p| used.contains(&p.name.as_str())) {

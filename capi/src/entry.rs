@@ -71,15 +71,20 @@ pub fn enter(
 /// All that a function does which exists only so that programs can be loaded.
 #[cfg(mpich_abi)]
 pub fn unsupported(function: &&str, owner: impl Owner) -> c_int {
-    // The tool interface has no error handlers.
-    if function.starts_with("MPI_T_") {
-        return abi::MPI_T_ERR_NOT_SUPPORTED;
-    }
     raise(
         function,
         owner,
         fault!(MPI_ERR_UNSUPPORTED_OPERATION, "Weft does not have this function"),
     )
+}
+
+/// Runs a function of the tool interface, which has codes of its own and no handlers.
+pub fn enter_tool(body: impl FnOnce() -> Result) -> c_int {
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => abi::MPI_SUCCESS,
+        Ok(Err(fault)) if fault.0.is_reported => fault.0.returned,
+        _ => abi::MPI_T_ERR_INVALID,
+    }
 }
 
 #[cold]

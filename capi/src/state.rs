@@ -33,7 +33,7 @@ static WORLD_MODEL: OnceLock<WorldModel> = OnceLock::new();
 
 /// What the first `MPI_Init` or `MPI_Session_init` settles.
 pub struct Process {
-    runtime: Arc<Runtime>,
+    pub runtime: Arc<Runtime>,
     pub world: Communicator,
     pub tag_limit: c_int,
     pub app_number: c_int,

@@ -78,6 +78,17 @@ impl Source {
         self.0.contiguous().map(<*mut u8>::cast_const)
     }
 
+    /// One of `shares` equal parts, each of which is a whole number of items.
+    pub(crate) fn share(&self, index: u64, shares: u64) -> Self {
+        assert!(index < shares);
+        let len = self.0.len / shares;
+        let step = self.0.datatype.as_ref().map_or(len as i64, |datatype| {
+            (len.checked_div(datatype.size()).unwrap_or(0) as i64).wrapping_mul(datatype.extent())
+        });
+        let address = copy::displaced(self.0.address, step.wrapping_mul(index as i64));
+        Self(Region { address, len, datatype: self.0.datatype.clone() })
+    }
+
     /// Fills `into` with the packed bytes from `offset` on.
     ///
     /// # Panics

@@ -8,6 +8,7 @@ use super::attributes::{Attributes, Untyped};
 use super::coll::Site;
 use super::engine::context::Context;
 use super::engine::runtime::Runtime;
+use super::engine::send_buffer::SendBuffer;
 use super::group::{Group, Process, Similarity};
 use super::hints::Hints;
 use super::topology::Layout;
@@ -37,6 +38,7 @@ struct Shared {
     handler: HandlerSlot,
     attributes: Attributes<Untyped>,
     hints: Hints,
+    send_buffer: OnceLock<SendBuffer>,
 }
 
 /// The id under which each rank receives. Every rank chooses its own, so making a communicator
@@ -102,6 +104,7 @@ impl Communicator {
             handler: HandlerSlot::default(),
             attributes: Attributes::default(),
             hints: Hints::default(),
+            send_buffer: OnceLock::new(),
         }))
     }
 
@@ -207,6 +210,10 @@ impl Communicator {
 
     pub(crate) fn hints(&self) -> &Hints {
         &self.0.hints
+    }
+
+    pub(crate) fn own_send_buffer(&self) -> &OnceLock<SendBuffer> {
+        &self.0.send_buffer
     }
 
     pub(crate) fn handler_slot(&self) -> &HandlerSlot {

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
+use super::engine::send_buffer::SendBuffer;
 use super::{Error, ErrorClass, Rank, Result};
 
 /// A process that this one knows of. Those of its own job have their rank in it.
@@ -25,6 +26,8 @@ pub struct Group {
     size: u32,
     rank: Option<u32>,
     members: Members,
+    /// The buffer of the session that it comes from, which its communicators use.
+    session: Option<SendBuffer>,
 }
 
 #[derive(Clone, Debug)]
@@ -54,7 +57,7 @@ impl Group {
 
     /// A group without this process, until [`with_rank`](Self::with_rank) says otherwise.
     pub(crate) const fn consecutive(first: Process, size: u32) -> Self {
-        Self { size, rank: None, members: Members::From(first.0) }
+        Self { size, rank: None, members: Members::From(first.0), session: None }
     }
 
     /// Like [`consecutive`](Self::consecutive), for any processes.
@@ -64,11 +67,24 @@ impl Group {
         if members.iter().zip(first.0..).all(|(member, next)| member.0 == next) {
             return Self::consecutive(first, size);
         }
-        Self { size, rank: None, members: Members::Listed(members.into(), Arc::default()) }
+        Self {
+            size,
+            rank: None,
+            members: Members::Listed(members.into(), Arc::default()),
+            session: None,
+        }
     }
 
     pub(crate) fn with_rank(self, rank: Option<u32>) -> Self {
         Self { rank, ..self }
+    }
+
+    pub(crate) fn with_session(self, session: Option<&SendBuffer>) -> Self {
+        Self { session: session.cloned(), ..self }
+    }
+
+    pub(crate) fn session(&self) -> Option<&SendBuffer> {
+        self.session.as_ref()
     }
 
     /// How many processes it has.
@@ -105,6 +121,7 @@ impl Group {
         let rest = other.difference(self);
         Self::listed(self.processes().chain(rest.processes()).collect())
             .with_rank(self.rank.or(rest.rank.map(|rank| self.size + rank)))
+            .with_session(self.session().or(other.session()))
     }
 
     /// The processes that `other` has too, in this group's order.
@@ -155,7 +172,7 @@ impl Group {
         let members: Vec<_> = ranks.into_iter().map(|rank| self.process(rank)).collect();
         let own = self.rank.map(|rank| self.process(rank));
         let rank = own.and_then(|own| members.iter().position(|&member| member == own));
-        Self::listed(members).with_rank(rank.map(|rank| rank as u32))
+        Self::listed(members).with_rank(rank.map(|rank| rank as u32)).with_session(self.session())
     }
 
     fn has(&self, process: Process) -> bool {

@@ -13,13 +13,17 @@ pub use super::construct::{
     comm_from_group, guiding_resource, hardware_info, idup, intercomm_create,
     intercomm_from_groups, name_resource,
 };
+pub use super::controls::{CATEGORIES, CONTROLS, Category, Control, Unwritten};
 pub use super::engine::completion::{Completion, Harvest, Quorum, Selected};
+pub use super::engine::point_to_point::partitioned::{precv_init, psend_init};
 pub use super::engine::point_to_point::{
     MessageId, SendMode, improbe, iprobe, irecv, isend, isendrecv, isendrecv_replace, mprobe,
     probe, recv, recv_init, send, send_init, sendrecv, sendrecv_replace,
 };
 pub use super::engine::request::RequestId;
 pub use super::engine::runtime::{Runtime, Started, runtime};
+pub use super::engine::send_buffer::{Attachment, SendBuffer, send_buffer_of};
+pub use super::generalised::{Generalised, GeneralisedRequests};
 pub use super::group::ranks_in_ranges;
 pub use super::io::{Access, FileView, OpenFile, Split, Transfer, Whence, delete_file};
 pub use super::memory::{alignment_hint, allocate};

@@ -7,6 +7,7 @@ use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 
 use crate::args::{Out, TextOut};
 use crate::fault::Result;
+use crate::objects::InfoObject;
 use crate::{abi, state, system};
 
 pub fn init() -> Result {
@@ -14,10 +15,13 @@ pub fn init() -> Result {
 }
 
 /// Every level is available. A number between two levels gets the higher.
-pub fn init_thread(required: c_int, provided: Out<c_int>) -> Result {
+pub fn thread_level_for(required: c_int) -> c_int {
     let lower = [abi::MPI_THREAD_SINGLE, abi::MPI_THREAD_FUNNELED, abi::MPI_THREAD_SERIALIZED];
-    let level =
-        lower.into_iter().find(|&level| level >= required).unwrap_or(abi::MPI_THREAD_MULTIPLE);
+    lower.into_iter().find(|&level| level >= required).unwrap_or(abi::MPI_THREAD_MULTIPLE)
+}
+
+pub fn init_thread(required: c_int, provided: Out<c_int>) -> Result {
+    let level = thread_level_for(required);
     state::start(level)?;
     provided.set(level);
     Ok(())
@@ -61,6 +65,12 @@ pub fn abi_get_version(major: Out<c_int>, minor: Out<c_int>) -> Result {
     major.set(abi::VERSION.0);
     minor.set(abi::VERSION.1);
     Ok(())
+}
+
+pub fn abi_get_info(info: Out<abi::Info>) -> Result {
+    let (address, wide) = (size_of::<isize>(), size_of::<i64>());
+    let sizes = [("mpi_aint_size", address), ("mpi_count_size", wide), ("mpi_offset_size", wide)];
+    InfoObject::store(info, sizes.into_iter().collect())
 }
 
 pub fn get_library_version(version: TextOut, length: Out<c_int>) -> Result {

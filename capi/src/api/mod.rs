@@ -2,6 +2,7 @@
 #![allow(clippy::too_many_arguments, reason = "the standard fixes the parameters")]
 
 pub mod attributes;
+pub mod buffers;
 pub mod collectives;
 pub mod communicators;
 pub mod constructors;
@@ -14,14 +15,17 @@ pub mod files;
 pub mod groups;
 pub mod handles;
 pub mod info;
+pub mod interop;
 pub mod matching_types;
 pub mod memory;
 #[cfg(mpich_abi)]
 pub mod mpich;
 pub mod packing;
+pub mod partitioned;
 pub mod point_to_point;
 pub mod reductions;
 pub mod requests;
 pub mod sessions;
 pub mod status;
+pub mod tools;
 pub mod topologies;

@@ -4,18 +4,12 @@ use std::ffi::{c_int, c_void};
 
 pub use super::datatypes::*;
 pub use super::errors::*;
-pub use super::handles::*;
-use crate::abi::{self, Handle, Status};
+use crate::abi::{self, Handle};
 use crate::args::{self, CountOut, Out};
 use crate::fault::Result;
 use crate::objects::{
     Errhandler, Function, HandlerWithState, Keyval, Object, Op, Proxies, Type, Value,
 };
-
-pub fn copy_status(status: Status, copy: Out<Status>) -> Result {
-    copy.set(status);
-    Ok(())
-}
 
 pub fn type_extent(datatype: &Type, extent: CountOut) -> Result {
     extent.set(datatype.extent())

@@ -1,16 +1,14 @@
 //! Sending, receiving and probing.
 
-use std::ffi::{c_int, c_void};
-use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::ffi::c_int;
 
 pub use weft::mpi::raw::SendMode::{Buffered, Standard, Synchronous};
 use weft::mpi::raw::{self, RequestId, SendMode};
 use weft::mpi::{Rank, Tag};
 
 use crate::abi::{self, Message, Request};
-use crate::args::{Buffer, CountOut, Out, StatusOut};
-use crate::fault::{Result, fault};
+use crate::args::{Buffer, Out, StatusOut};
+use crate::fault::Result;
 use crate::objects::{Comm, Type};
 use crate::state::runtime;
 
@@ -234,35 +232,4 @@ fn receive_matched(
     let request = runtime()?.receive_matched(message.get().id()?, buffer.sink(count, datatype)?)?;
     message.set(abi::MPI_MESSAGE_NULL);
     Ok(request)
-}
-
-/// The buffer for buffered sends. Only its size is used, but detaching gives its address back.
-static ATTACHED: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
-const UNLIMITED: u64 = u64::MAX;
-
-pub fn buffer_attach(buffer: *mut c_void, size: i64) -> Result {
-    let size = match u64::try_from(size) {
-        _ if buffer.addr() == abi::MPI_BUFFER_AUTOMATIC => UNLIMITED,
-        Ok(1..) if buffer.is_null() => {
-            return Err(fault!(MPI_ERR_BUFFER, "buffer is a null pointer"));
-        }
-        Ok(size) => size,
-        Err(_) => return Err(fault!(MPI_ERR_ARG, "size must not be negative, but is {size}")),
-    };
-    runtime()?.attach_buffer(size)?;
-    ATTACHED.store(buffer, Ordering::Relaxed);
-    Ok(())
-}
-
-/// With none attached it gives a null pointer, so that a library can swap in its own and back.
-pub fn buffer_detach(address: Out<*mut c_void>, size: CountOut) -> Result {
-    let attached = runtime()?.detach_buffer();
-    address.set(ATTACHED.swap(ptr::null_mut(), Ordering::Relaxed));
-    size.set_or_undefined(attached.filter(|&size| size != UNLIMITED).or(Some(0)));
-    Ok(())
-}
-
-pub fn buffer_flush() -> Result {
-    runtime()?.flush_buffer();
-    Ok(())
 }

@@ -98,6 +98,11 @@ from_c!(<T> |raw: *mut T, name| -> Out<'_, T> {
     unsafe { raw.cast::<Cell<T>>().as_ref() }.ok_or_else(|| null(name))
 });
 
+from_c!(<T> |raw: *mut T, name| -> Option<Out<'_, T>> {
+    // SAFETY: the same terms.
+    (!raw.is_null()).then(|| unsafe { Out::from_c(raw, name) }).transpose()
+});
+
 /// A place for an integer whose width depends on the form of the function.
 pub struct CountOut<'a> {
     place: Place<'a>,

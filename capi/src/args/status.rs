@@ -25,6 +25,16 @@ from_c!(|raw: *const Status, name| -> Status {
     Ok(unsafe { StatusOut::from_c(raw.cast_mut(), name) }?.required()?.get())
 });
 
+// Fortran's array of integers has the layout of C's status.
+from_c!(|raw: OpenArray<*const c_int>, name| -> Status {
+    // SAFETY: the same terms.
+    unsafe { Self::from_c(raw.0.cast::<Status>(), name) }
+});
+from_c!(|raw: *mut c_int, name| -> StatusOut<'_> {
+    // SAFETY: the same terms.
+    unsafe { Self::from_c(raw.cast::<Status>(), name) }
+});
+
 /// A place for a status, unless the caller passed `MPI_STATUS_IGNORE`.
 #[derive(Clone, Copy)]
 pub struct StatusOut<'a>(Option<Out<'a, Status>>);
@@ -65,6 +75,19 @@ impl<'a> StatusOut<'a> {
                 status
             });
         }
+    }
+
+    /// Lets `change` set all but the error field, of a spare status if the caller wants none.
+    pub fn edit<T>(self, change: impl FnOnce(&mut Status) -> T) -> T {
+        // SAFETY: a status is only integers.
+        let spare = std::cell::Cell::new(unsafe { std::mem::zeroed() });
+        StatusOut(Some(&spare)).set_empty();
+        let place = self.0.unwrap_or(&spare);
+        let mut status = place.get();
+        let result = change(&mut status);
+        status.error = place.get().error;
+        place.set(status);
+        result
     }
 
     /// Stores the status of a null or inactive request.

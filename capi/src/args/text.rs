@@ -1,6 +1,6 @@
 //! String arguments.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
 use super::{CountedArray, Out, from_c, null};
@@ -25,6 +25,16 @@ from_c!(|raw: CountedArray<*mut *mut c_char>, name| -> Vec<&[u8]> {
 
 from_c!(|raw: *mut c_char, _| -> Option<TextOut> {
     Ok((!raw.is_null()).then(|| TextOut(raw.cast())))
+});
+
+// The tool interface passes strings in buffers of no type.
+from_c!(|raw: *const c_void, name| -> &[u8] {
+    // SAFETY: the same terms.
+    unsafe { Self::from_c(raw.cast::<c_char>(), name) }
+});
+from_c!(|raw: *mut c_void, name| -> TextOut {
+    // SAFETY: the same terms.
+    unsafe { Self::from_c(raw.cast::<c_char>(), name) }
 });
 
 /// A place for a string.

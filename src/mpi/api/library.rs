@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::boot::{self, Bootstrap, SharedLink};
+use crate::mpi::raw::Attachment;
 use crate::mpi::raw::{Job, Runtime, Started};
 use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result};
 use crate::support::at_exit;
@@ -190,7 +191,7 @@ impl Builder {
         };
         world.set_name("MPI_COMM_WORLD");
         own.set_name("MPI_COMM_SELF");
-        world.runtime().attach_buffer(self.buffered_limit.unwrap_or(u64::MAX))?;
+        world.runtime().send_buffer.attach(Attachment { address: 0, size: self.buffered_limit })?;
         Ok(Mpi { launched: from_launcher && world.size() > 1, world, own, finished: false, job })
     }
 

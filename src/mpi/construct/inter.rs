@@ -57,7 +57,8 @@ impl Communicator {
         });
         let [(first, low), (second, high)] = sides;
         let rank = first.rank().unwrap_or(first.size() + self.rank());
-        let group = Group::listed(first.processes().chain(second.processes()).collect());
+        let group = Group::listed(first.processes().chain(second.processes()).collect())
+            .with_session(self.group().session());
         let contexts = ContextIds::of([low.column(0), high.column(0)].concat());
         Ok(draft.finish(rank, Side { group, contexts }, None).inheriting(self))
     }

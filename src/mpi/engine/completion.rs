@@ -314,7 +314,7 @@ impl Runtime {
     /// engine's lock, so its destructor must do nothing but free it. An active collective can be
     /// given up only together with its memory, which is for a destructor that cannot fail.
     pub fn free(&self, id: RequestId, memory: Option<Box<dyn Send>>) -> Result<()> {
-        let owned = memory.map(|memory| Box::new(Owned { _memory: memory, buffered: 0 }));
+        let owned = memory.map(|memory| Box::new(Owned { _memory: memory }));
         let starter = self.driver.with(|core| {
             if owned.is_none() {
                 check_not_collective(&mut core.handler.requests, id, "freed")?;
@@ -330,8 +330,9 @@ fn check_not_collective(requests: &mut Requests, id: RequestId, verb: &str) -> R
     let Some((_, request)) = requests.table.find_short(id.0) else { return Ok(()) };
     match request.work {
         Work::Collective { .. } => {
-            let message =
-                format_args!("the request of an active collective cannot be {verb}; wait for it");
+            let message = format_args!(
+                "an active collective or partitioned request cannot be {verb}; wait for it"
+            );
             Err(Error::new(ErrorClass::Request, message).labelled(request.label))
         }
         Work::Persistent { active: Some(round), .. } => check_not_collective(requests, round, verb),

@@ -15,12 +15,14 @@ pub enum Channel {
     Collective = 1,
     /// Making communicators, under tags that are not sequence numbers of this one.
     Construction = 2,
+    /// Pairing partitioned sends with their receives.
+    Partitioned = 3,
 }
 
 #[derive(Default)]
 pub struct Queues {
     /// By channel.
-    pub matchers: [Matcher; 3],
+    pub matchers: [Matcher; 4],
     pub label: u32,
 }
 

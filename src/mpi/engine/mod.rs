@@ -11,6 +11,7 @@ mod matching;
 pub mod point_to_point;
 pub mod request;
 pub mod runtime;
+pub mod send_buffer;
 mod sharing;
 mod task;
 #[cfg(test)]

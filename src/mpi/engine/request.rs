@@ -67,8 +67,6 @@ pub enum Awaiter<'a> {
 
 pub struct Owned {
     pub _memory: Box<dyn Send>,
-    /// How much of the attached buffer it counts for.
-    pub buffered: u64,
 }
 
 // An explicit tag is cheaper to test than one hidden in a field.
@@ -110,9 +108,6 @@ pub struct Requests {
     pub errands: VecDeque<Errand>,
     /// The executors' futures that the driver is to wake.
     pub woken: Vec<Ticket>,
-    /// The size of the buffer attached for buffered sends, and how much of it is taken.
-    pub attached: Option<u64>,
-    pub buffered: u64,
 }
 
 impl Requests {
@@ -311,9 +306,7 @@ impl Requests {
                     if let Some(earlier) = request.owned.take() {
                         owned._memory = Box::new((owned._memory, earlier));
                     }
-                    let buffered = owned.buffered;
                     request.owned = Some(owned);
-                    self.buffered += buffered;
                 }
                 self.notify(observer);
                 return Ok(None);
@@ -322,9 +315,8 @@ impl Requests {
                 // Either part may be the last to use the memory.
                 let shared = owned.map(|owned| Arc::new(std::sync::Mutex::new(owned)));
                 for part in [send, receive] {
-                    let share = shared
-                        .clone()
-                        .map(|share| Box::new(Owned { _memory: Box::new(share), buffered: 0 }));
+                    let share =
+                        shared.clone().map(|share| Box::new(Owned { _memory: Box::new(share) }));
                     self.abandon(part, share)?;
                 }
             }
@@ -340,8 +332,6 @@ impl Requests {
 
     #[cold]
     fn discard(&mut self, key: Key) {
-        if let Some(owned) = self.table.remove(key).and_then(|request| request.owned) {
-            self.buffered -= owned.buffered;
-        }
+        self.table.remove(key);
     }
 }

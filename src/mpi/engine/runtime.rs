@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::completion::cancel;
 use super::context::Context;
+use super::point_to_point::partitioned::Transfers;
 use super::request::Work;
+use super::send_buffer::SendBuffer;
 use super::{Core, Engine, joining};
 use crate::Settings;
 use crate::boot::{self, Bootstrap};
@@ -24,6 +26,9 @@ pub struct Runtime {
     pub(super) stack_waker: std::sync::OnceLock<std::task::Waker>,
     /// Each board of a collective holds a clone.
     pub(super) boards: Mutex<Arc<()>>,
+    pub(super) transfers: Transfers,
+    /// For buffered sends that have no nearer one.
+    pub send_buffer: SendBuffer,
     settings: Settings,
     rank: u32,
     app_number: u32,
@@ -78,6 +83,8 @@ impl Runtime {
             bootstrap: Mutex::new(bootstrap),
             stack_waker: Default::default(),
             boards: Mutex::default(),
+            transfers: Transfers::default(),
+            send_buffer: SendBuffer::default(),
             settings,
             rank,
             app_number,

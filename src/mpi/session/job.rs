@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::boot::SharedLink;
 use crate::endpoint;
 use crate::mpi::raw::{Runtime, Started};
-use crate::mpi::{Error, ErrorClass, Result};
+use crate::mpi::{Error, ErrorClass, Result, controls};
 use crate::support::at_exit;
 
 static JOB: OnceLock<Result<Job>> = OnceLock::new();
@@ -54,7 +54,8 @@ impl Job {
     }
 
     fn join(endpoint: endpoint::Builder) -> Result<Self> {
-        let started = Runtime::join(endpoint, Box::new(SharedLink::join()?))?;
+        let started = Runtime::join(controls::apply(endpoint), Box::new(SharedLink::join()?))?;
+        controls::record(started.world.runtime().settings());
         let will_close = at_exit::call(|status| {
             if let Some(Ok(job)) = JOB.get() {
                 job.exit(status);

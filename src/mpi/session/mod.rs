@@ -3,8 +3,8 @@
 pub(super) mod job;
 
 use std::fmt;
-use std::mem::ManuallyDrop;
 
+use super::engine::send_buffer::SendBuffer;
 use super::hints::MEMORY_KINDS;
 use super::{Error, ErrorClass, Group, Info, Result};
 use job::Job;
@@ -30,6 +30,8 @@ const THREAD_LEVELS: [&str; 4] =
 pub struct Session {
     job: &'static Job,
     thread_level: &'static str,
+    send_buffer: SendBuffer,
+    finalized: bool,
 }
 
 impl Session {
@@ -47,13 +49,24 @@ impl Session {
             let message = format_args!("thread_level is {asked}, and not one of {THREAD_LEVELS:?}");
             Error::new(ErrorClass::Arg, message)
         })?;
-        Ok(Self { job: Job::open_session()?, thread_level })
+        Ok(Self {
+            job: Job::open_session()?,
+            thread_level,
+            send_buffer: SendBuffer::default(),
+            finalized: false,
+        })
     }
 
     /// The job's first communicators, which bindings build on.
     #[doc(hidden)]
     pub fn started(&self) -> &'static super::raw::Started {
         &self.job.started
+    }
+
+    /// The place for a buffer that serves the communicators which come from this session.
+    #[doc(hidden)]
+    pub fn send_buffer(&self) -> &SendBuffer {
+        &self.send_buffer
     }
 
     /// The names of the process sets: `mpi://WORLD` and `mpi://SELF`.
@@ -65,11 +78,13 @@ impl Session {
     pub fn group(&self, process_set: &str) -> Result<Group> {
         let sets = [(WORLD, &self.started().world), (ALONE, &self.started().own)];
         let found = sets.iter().find(|set| set.0.eq_ignore_ascii_case(process_set));
-        found.map(|set| set.1.group().clone()).ok_or_else(|| {
-            let message =
-                format_args!("there is no process set {process_set}, only {WORLD} and {ALONE}");
-            Error::new(ErrorClass::Arg, message)
-        })
+        found.map(|set| set.1.group().clone().with_session(Some(&self.send_buffer))).ok_or_else(
+            || {
+                let message =
+                    format_args!("there is no process set {process_set}, only {WORLD} and {ALONE}");
+                Error::new(ErrorClass::Arg, message)
+            },
+        )
     }
 
     /// What is known of a set: its `mpi_size`.
@@ -83,15 +98,16 @@ impl Session {
     }
 
     /// Ends the session. The last one to end waits until all that was sent has left.
-    pub fn finalize(self) -> Result<()> {
-        ManuallyDrop::new(self).job.close_session()
+    pub fn finalize(mut self) -> Result<()> {
+        self.finalized = true;
+        self.job.close_session()
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
         // After a panic the session stays open, so that the exit ends the job.
-        if !std::thread::panicking() {
+        if !self.finalized && !std::thread::panicking() {
             // A caller who wants the error calls `finalize`.
             let _ = self.job.close_session();
         }

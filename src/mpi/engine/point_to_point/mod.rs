@@ -1,6 +1,7 @@
 //! Point-to-point calls, on raw buffers.
 
 pub(crate) mod express;
+pub mod partitioned;
 mod probe;
 mod receive;
 mod send;

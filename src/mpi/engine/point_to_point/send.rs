@@ -7,7 +7,7 @@ use crate::mpi::engine::Core;
 use crate::mpi::engine::context::Channel;
 use crate::mpi::engine::matching::Pattern;
 use crate::mpi::engine::request::{Owned, RequestId, Work};
-use crate::mpi::engine::runtime::Runtime;
+use crate::mpi::engine::send_buffer::Share;
 use crate::mpi::group::Process;
 use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Status, Tag};
 use crate::transport::Urgency;
@@ -86,7 +86,7 @@ impl<'a> Send<'a> {
 
     /// Sends a copy of `source`, which the request owns.
     pub fn start_copy(self, source: &Source) -> Result<RequestId> {
-        let (request, owned) = self.send_copy(source, 0)?;
+        let (request, owned) = self.send_copy(source, None)?;
         self.comm.runtime().driver.with(|core| {
             if let Ok((_, request)) = core.handler.requests.find(request) {
                 request.owned = Some(owned);
@@ -98,15 +98,15 @@ impl<'a> Send<'a> {
     #[inline(never)]
     fn start_buffered(self, source: &Source) -> Result<RequestId> {
         let runtime = self.comm.runtime();
-        runtime.make_buffer_room(source.len())?;
-        let (request, owned) = self.send_copy(source, source.len())?;
+        let share = Share::take(self.comm, source.len())?;
+        let (request, owned) = self.send_copy(source, Some(share))?;
         runtime.driver.with(|core| core.handler.requests.abandon(request, Some(owned)))?;
         Ok(RequestId::SENT)
     }
 
     /// The caller gives the memory to the request.
     #[allow(unsafe_code)]
-    fn send_copy(self, source: &Source, buffered: u64) -> Result<(RequestId, Box<Owned>)> {
+    fn send_copy(self, source: &Source, share: Option<Share>) -> Result<(RequestId, Box<Owned>)> {
         let len = if self.to.is_some() { source.len() as usize } else { 0 };
         let mut copy = <u8 as zerocopy::FromZeros>::new_vec_zeroed(len).map_err(|_| {
             Error::new(
@@ -117,7 +117,7 @@ impl<'a> Send<'a> {
         source.read(0, &mut copy);
         // SAFETY: moving a vector does not move its bytes, and the request keeps it until it is done.
         let source = unsafe { Source::bytes(copy.as_ptr(), len) };
-        let owned = Box::new(Owned { _memory: Box::new(copy), buffered });
+        let owned = Box::new(Owned { _memory: Box::new((copy, share)) });
         Ok((self.start_standard(&source)?, owned))
     }
 }
@@ -137,53 +137,4 @@ fn track(core: &mut Core, comm: &Communicator, send: SendId) -> RequestId {
         core.progress();
     }
     request.into()
-}
-
-impl Runtime {
-    /// Allows buffered sends to hold up to `size` bytes, or with `u64::MAX` any amount. The
-    /// copies are on the heap, so that the user's buffer cannot fragment.
-    pub fn attach_buffer(&self, size: u64) -> Result<()> {
-        self.driver.with(|core| match core.handler.requests.attached {
-            Some(_) => {
-                Err(Error::new(ErrorClass::Buffer, "a buffer is attached already; detach it first"))
-            }
-            None => {
-                core.handler.requests.attached = Some(size);
-                Ok(())
-            }
-        })
-    }
-
-    /// Waits until every buffered send has left.
-    pub fn flush_buffer(&self) {
-        self.driver.wait(|core| (core.handler.requests.buffered == 0).then_some(()));
-    }
-
-    /// Flushes, and returns the size that was attached, if any was.
-    pub fn detach_buffer(&self) -> Option<u64> {
-        self.flush_buffer();
-        self.driver.with(|core| core.handler.requests.attached.take())
-    }
-
-    fn make_buffer_room(&self, len: u64) -> Result<()> {
-        self.driver.with(|core| {
-            let fits = |core: &Core| {
-                let requests = &core.handler.requests;
-                requests.attached.is_some_and(|size| len <= size.saturating_sub(requests.buffered))
-            };
-            // Earlier sends may have been received meanwhile.
-            while !fits(core) && core.progress() {}
-            let requests = &core.handler.requests;
-            let message = match requests.attached {
-                _ if fits(core) => return Ok(()),
-                None => "a buffered send needs a buffer; attach one first".to_owned(),
-                Some(size) => format!(
-                    "a buffered send of {len} bytes does not fit: the attached buffer has {size}, \
-                     of which earlier sends hold {}",
-                    requests.buffered
-                ),
-            };
-            Err(Error::new(ErrorClass::Buffer, message))
-        })
-    }
 }
