@@ -7,7 +7,7 @@ use weft::mpi::raw::{Collective, Root};
 pub use crate::args::Parts::{Equal, Listed};
 pub use crate::args::Types::{Each, One};
 pub use crate::args::{BOTH, Form, Part, RECEIVE, SEND};
-use crate::args::{Layout, Parts};
+use crate::args::{Layout, Parts, aliased};
 use crate::fault::Result;
 use crate::objects::Comm;
 
@@ -44,6 +44,11 @@ pub fn allgather(form: Form, send: Part, receive: Parts, comm: &Comm) -> Result 
 pub fn alltoall(form: Form, send: Parts, receive: Parts, comm: &Comm) -> Result {
     let send = if send.is_in_place() { None } else { Some(send.read(comm.remote_size())?) };
     let receive = receive.read(comm.remote_size())?;
+    // A rank's own block may stay where it is, but another's could arrive before it had left.
+    let others = (0..comm.remote_size()).filter(|&rank| comm.is_inter() || rank != comm.rank());
+    if send.as_ref().is_some_and(|send| send.coincides(&receive, others)) {
+        return Err(aliased());
+    }
     form.submit(comm, Collective::Alltoall(send.as_ref().map(Layout::blocks), receive.blocks()))
 }
 

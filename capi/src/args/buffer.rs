@@ -7,7 +7,7 @@ use weft::mpi::raw::Operands;
 
 use super::from_c;
 use crate::abi;
-use crate::fault::{Result, fault};
+use crate::fault::{Fault, Result, fault};
 use crate::objects::Type;
 
 /// No data lies at an address below this.
@@ -61,10 +61,7 @@ impl Buffer {
         if let Some((receive, results)) = receive {
             receive.check(if send.is_some() { results } else { count }, datatype)?;
             if receive.0 == self.0 && results > 0 && datatype.size() > 0 {
-                return Err(fault!(
-                    MPI_ERR_BUFFER,
-                    "the send and receive buffers are the same; pass MPI_IN_PLACE as the first"
-                ));
+                return Err(aliased());
             }
         }
         let receive = receive.map_or(std::ptr::null_mut(), |receive| receive.0.address());
@@ -112,4 +109,12 @@ impl Buffer {
             Ok(())
         }
     }
+}
+
+#[cold]
+pub fn aliased() -> Fault {
+    fault!(
+        MPI_ERR_BUFFER,
+        "the send and receive buffers are the same; pass MPI_IN_PLACE as the first"
+    )
 }

@@ -19,7 +19,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 
 pub use arrays::{CountedArray, Integers, OpenArray, Unmeasured};
-pub use buffer::Buffer;
+pub use buffer::{Buffer, aliased};
 pub use form::Form;
 pub use parts::{BOTH, Layout, Part, Parts, RECEIVE, SEND, Types};
 pub use status::{StatusOut, StatusesOut};

@@ -139,6 +139,27 @@ fn listed<'call>(
 }
 
 impl Layout<'_> {
+    /// Whether both have a block for one of `ranks` that begins with the same item.
+    #[inline(always)]
+    pub fn coincides(&self, other: &Self, mut ranks: impl Iterator<Item = u32>) -> bool {
+        let same = |rank| self.start(rank).is_some_and(|start| Some(start) == other.start(rank));
+        self.0.address() == other.0.address() && ranks.any(same)
+    }
+
+    /// The type and displacement of a block that has data, unless each has a type of its own.
+    fn start(&self, rank: u32) -> Option<(*const Type, i128)> {
+        let (count, at, datatype) = match &self.1 {
+            &Shape::Uniform(count, datatype) => {
+                (count, i128::from(count) * i128::from(rank), datatype)
+            }
+            Shape::Varying(counts, at, datatype) => {
+                (counts[rank as usize], at[rank as usize].into(), *datatype)
+            }
+            Shape::Mixed(..) => return None,
+        };
+        (count > 0 && datatype.size() > 0).then_some((std::ptr::from_ref(datatype), at))
+    }
+
     #[inline(always)]
     pub fn blocks(&self) -> Blocks<'_> {
         let base = self.0.address();

@@ -135,6 +135,11 @@ static void refusals(void)
     FAILS(MPI_Allgatherv(&mine, 1, MPI_INT, NULL, ones, (int[]){1, 2, 3}, MPI_INT, other), MPI_ERR_BUFFER);
     FAILS(MPI_Alltoall(&mine, 1, NO_TYPE, all, 1, MPI_INT, other), MPI_ERR_TYPE);
     FAILS(MPI_Allreduce(&mine, &mine, 1, MPI_INT, MPI_SUM, other), MPI_ERR_BUFFER);
+    int aliased = size > 1 ? MPI_ERR_BUFFER : MPI_SUCCESS, between[MOST] = {1, 3, 5};
+    FAILS(MPI_Alltoall(all, 1, MPI_INT, all, 1, MPI_INT, other), aliased);
+    FAILS(MPI_Alltoallv(all, ones, places, MPI_INT, all, ones, places, MPI_INT, other), aliased);
+    FAILS(MPI_Alltoallv(all, ones, places, MPI_INT, all, ones, between, MPI_INT, other), MPI_SUCCESS);
+    FAILS(MPI_Alltoall(all, 0, MPI_INT, all, 0, MPI_INT, other), MPI_SUCCESS);
     FAILS(MPI_Allreduce(&mine, all, 1, MPI_INT, MPI_OP_NULL, other), MPI_ERR_OP);
     FAILS(MPI_Allreduce(&mine, all, 1, MPI_INT, MPI_REPLACE, other), MPI_ERR_OP);
     FAILS(MPI_Allreduce(MPI_IN_PLACE, &real, 1, MPI_FLOAT, MPI_BXOR, other), MPI_ERR_OP);
