@@ -28,6 +28,33 @@ static void churn(int pairs)
     }
 }
 
+/* A communicator that is freed with a receive posted lasts until that is complete. */
+static void free_early(int rank)
+{
+    enum { EARLY = 200 };
+    MPI_Comm comms[EARLY];
+    MPI_Request requests[EARLY];
+    int got[EARLY];
+
+    for (int i = 0; i < EARLY; i++) {
+        MPI_Comm_dup(MPI_COMM_WORLD, &comms[i]);
+        if (rank == 0) {
+            MPI_Irecv(&got[i], 1, MPI_INT, 1, 0, comms[i], &requests[i]);
+            MPI_Comm_free(&comms[i]);
+        }
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; i < EARLY; i++) {
+        if (rank == 0) {
+            MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+            EQUAL(got[i], i);
+        } else {
+            MPI_Send(&i, 1, MPI_INT, 0, 0, comms[i]);
+            MPI_Comm_free(&comms[i]);
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
     int pairs = argc > 2 ? atoi(argv[1]) : 10000, alive = argc > 2 ? atoi(argv[2]) : 3000, rank, got;
@@ -35,6 +62,7 @@ int main(int argc, char **argv)
 
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    free_early(rank);
     /* This much fills the rings and the lists of freed handles. */
     churn(5000);
     long before = peak_kib();

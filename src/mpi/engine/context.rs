@@ -77,11 +77,15 @@ impl Context {
 impl Drop for Context {
     fn drop(&mut self) {
         self.runtime.driver.with(|core| {
-            // Receives that were posted still complete, so a context outlives them.
-            let mut lingering = std::mem::take(&mut core.handler.lingering);
-            lingering.push(self.key);
-            lingering.retain(|&key| !remove_if_unused(core, key));
-            core.handler.lingering = lingering;
+            // Receives that were posted still complete, so a context outlives them. Looking at two
+            // earlier ones each time drains them faster than they can come.
+            let lingering = &mut core.handler.lingering;
+            let keys = [lingering.pop_front(), lingering.pop_front(), Some(self.key)];
+            for key in keys.into_iter().flatten() {
+                if !remove_if_unused(core, key) {
+                    core.handler.lingering.push_back(key);
+                }
+            }
         });
     }
 }

@@ -17,6 +17,8 @@ mod task;
 #[cfg(test)]
 mod task_tests;
 
+use std::collections::VecDeque;
+
 use super::group::Process;
 use super::{Error, ErrorClass};
 use crate::endpoint::{self, Peer};
@@ -33,7 +35,7 @@ type Core = endpoint::driver::Core<Engine>;
 pub(crate) struct Engine {
     contexts: Table<Queues>,
     /// Contexts whose communicator was freed while receives were posted on it.
-    lingering: Vec<Key>,
+    lingering: VecDeque<Key>,
     requests: Requests,
     tasks: task::Tasks,
     watches: awaiting::Watches,
