@@ -216,6 +216,7 @@ impl<H: Handler> Driver<H> {
                 self.release(core);
                 return result;
             }
+            core.warn_if_too_deep();
             if !watching {
                 let me = thread::current();
                 core.parked.retain(|thread| thread.id() != me.id());

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Waker;
 
 use super::{Core, Driver};
@@ -49,6 +50,21 @@ impl<H: Handler> Core<H> {
     pub(super) fn errands_due(&mut self) -> usize {
         let count = self.handler.errands().map_or(0, |queue| queue.len());
         if count > 0 && DEPTH.get() < MAX_DEPTH { count } else { 0 }
+    }
+
+    /// Call before a sleep, which may never end if it needs errands that this thread leaves.
+    pub(super) fn warn_if_too_deep(&mut self) {
+        static WARNED: AtomicBool = AtomicBool::new(false);
+        if DEPTH.get() >= MAX_DEPTH
+            && self.handler.errands().is_some_and(|queue| !queue.is_empty())
+            && !WARNED.swap(true, Relaxed)
+        {
+            self.handler.warn(&format!(
+                "{MAX_DEPTH} callbacks are waiting, one within another, and no nonblocking \
+                 operation can go on in this thread until one returns; if the job hangs, take the \
+                 blocking calls out of its reduction functions"
+            ));
+        }
     }
 }
 
