@@ -10,7 +10,7 @@ fn many_requests_complete_in_any_order() {
     job(5, |world| {
         let rank = world.rank();
         let start = |index: u32| {
-            let values = vec![rank + index; if index % 8 == 0 { 20_000 } else { 2 }];
+            let values = vec![rank + index; if index.is_multiple_of(8) { 20_000 } else { 2 }];
             Collective::allreduce(values, |a: u32, b: u32| a + b).start(world).unwrap()
         };
         let mut requests: Vec<_> = (0..24).map(|index| (index, start(index))).collect();

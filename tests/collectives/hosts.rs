@@ -235,7 +235,7 @@ fn many_can_be_under_way_and_be_waited_for_in_any_order() {
     for hosts in ["aaa", "aabb"] {
         on(hosts, &[], |world| {
             let (rank, size, runtime) = (world.rank(), world.size(), runtime(world));
-            let count = |at: u32| if at % 19 == 0 { 70_000 } else { at as usize * 9 };
+            let count = |at: u32| if at.is_multiple_of(19) { 70_000 } else { at as usize * 9 };
             let buffers: Vec<_> =
                 (0..60).map(|at| Buffer::dense(vec![at + rank; count(at)])).collect();
             let start = |(at, buffer): (u32, &Buffer)| {

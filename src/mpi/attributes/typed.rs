@@ -10,9 +10,10 @@ use super::Callbacks;
 use crate::mpi::Communicator;
 
 type Value = Arc<dyn Any + Send + Sync>;
+type Copier = dyn Fn(&Value) -> Option<Value> + Send + Sync;
 
 /// A key, which is its copy callback.
-pub(crate) struct Untyped(Box<dyn Fn(&Value) -> Option<Value> + Send + Sync>);
+pub(crate) struct Untyped(Box<Copier>);
 
 impl Callbacks for Untyped {
     type Owner = ();

@@ -17,7 +17,7 @@ impl<'a> Shares<'a> {
     pub fn new(counts: Option<&'a [u64]>, total: u64, size: u32) -> Result<Self> {
         let sum = |counts: &[u64]| counts.iter().map(|&count| u128::from(count)).sum::<u128>();
         let fits = match counts {
-            None => total % u64::from(size) == 0,
+            None => total.is_multiple_of(u64::from(size)),
             Some(counts) => counts.len() == size as usize && sum(counts) == total.into(),
         };
         if !fits {
