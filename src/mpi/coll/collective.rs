@@ -1,8 +1,11 @@
 //! A collective with its arguments, which can be run in any of the three forms.
 
+use std::pin::pin;
+
 use super::blocks::Blocks;
 use super::call::Call;
 use super::dispatch::{self, Root};
+use super::host::express;
 use super::neighbors;
 use super::operands::{Operands, Reducer};
 use crate::datatype::{Sink, Source};
@@ -77,9 +80,20 @@ impl<'a> Reduction<'a> {
 
 impl Collective<'_> {
     /// Runs it to its end, on this stack.
+    #[inline(always)]
     pub fn run(self, comm: &Communicator) -> Result<()> {
+        let ended = match self {
+            Self::Barrier => express::barrier(comm, self.name()),
+            Self::Allreduce(operands, op) => express::allreduce(comm, self.name(), operands, op),
+            _ => None,
+        };
+        ended.unwrap_or_else(|| self.run_in_full(comm))
+    }
+
+    #[inline(never)]
+    fn run_in_full(self, comm: &Communicator) -> Result<()> {
         let mut call = Call::start(comm, self.name());
-        let ended = comm.runtime().block_on(self.dispatch(&mut call));
+        let ended = comm.runtime().block_on_pinned(pin!(self.dispatch(&mut call)));
         call.finish(ended)
     }
 

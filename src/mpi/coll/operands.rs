@@ -53,7 +53,7 @@ impl<'a> Operands<'a> {
         Self { count: 0, ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     fn items(&self, vector: Vector, count: u64) -> Result<Sink> {
         // SAFETY: the maker vouched for both buffers, and the send buffer is only read.
         Ok(unsafe { Sink::typed(vector.0, count, self.datatype) }?)
@@ -95,7 +95,7 @@ pub(super) struct Reducer<'a> {
 
 impl<'a> Reducer<'a> {
     /// This rank is to receive the whole result.
-    #[inline]
+    #[inline(always)]
     pub fn new(operands: Operands<'a>, op: Op<'a>) -> Result<Self> {
         let Operands { count, datatype, .. } = operands;
         datatype.packed_size(count)?;
@@ -141,12 +141,13 @@ impl<'a> Reducer<'a> {
     }
 
     /// As much of the receive buffer as gets the result.
+    #[inline(always)]
     pub fn result(&self) -> Result<Sink> {
         self.operands.items(self.operands.receive, self.wanted.1)
     }
 
     /// This rank's operand, which is only to be read.
-    #[inline]
+    #[inline(always)]
     pub fn contribution(&self) -> Result<Sink> {
         let Operands { send, receive, count, .. } = self.operands;
         self.operands.items(send.unwrap_or(receive), count)

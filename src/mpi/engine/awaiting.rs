@@ -1,7 +1,7 @@
 //! What a future can wait for, and running one on the caller's stack.
 
 use std::future::{Future, poll_fn};
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
@@ -185,9 +185,16 @@ impl Runtime {
     /// Runs a future on this stack. It is polled outside the lock, whenever it is woken or any
     /// request completes, which spares its own requests their wakers.
     pub(crate) fn block_on<T>(self: &Arc<Self>, future: impl Future<Output = T>) -> T {
+        self.block_on_pinned(pin!(future))
+    }
+
+    /// Like [`block_on`](Self::block_on), and spares a large future a copy.
+    pub(crate) fn block_on_pinned<T>(
+        self: &Arc<Self>,
+        mut future: Pin<&mut impl Future<Output = T>>,
+    ) -> T {
         let waker =
             self.stack_waker.get_or_init(|| Arc::new(StackWaker(Arc::downgrade(self))).into());
-        let mut future = pin!(future);
         let (mut seen, tasks) =
             self.driver.with(|core| (core.handler.requests.completions, core.handler.has_tasks()));
         loop {

@@ -2,6 +2,7 @@
 
 use std::cell::UnsafeCell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crossbeam_utils::CachePadded;
@@ -38,6 +39,8 @@ pub struct Desk {
     pub left: CachePadded<AtomicU64>,
     /// The last one that it left before its part was done. Waiters poll this, so it is kept apart.
     pub quit: CachePadded<AtomicU64>,
+    /// How many ranks are waiting for others to leave. Only the first desk's is used, by all.
+    claimants: CachePadded<AtomicU64>,
     slots: [Slot; SLOTS as usize],
     banks: UnsafeCell<[[u8; BANK as usize]; BANKS as usize]>,
 }
@@ -91,6 +94,17 @@ impl Board {
     pub fn desks(&self) -> &[Desk] {
         // SAFETY: the mapping is page-aligned and this long, and all that changes is in cells.
         unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.members.len()) }
+    }
+
+    #[inline]
+    pub fn claimants(&self) -> &AtomicU64 {
+        &self.desks()[0].claimants
+    }
+
+    /// Whether it is known that nobody reads the slot of this rank's next meeting any more.
+    #[inline]
+    pub fn has_free_slot(&self) -> bool {
+        self.all_left.load(Relaxed) + SLOTS > self.latest.load(Relaxed)
     }
 
     /// Follows every store that another rank may be waiting for.

@@ -5,7 +5,8 @@
 //! every wait for it.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::fence;
 
 use super::board::{BANKS, Board, Desk, SLOTS};
 use crate::datatype::Sink;
@@ -42,6 +43,11 @@ impl<'a> Meeting<'a> {
     }
 
     #[inline]
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    #[inline]
     fn desk(&self, rank: u32) -> &'a Desk {
         &self.board.desks()[rank as usize]
     }
@@ -58,7 +64,14 @@ impl<'a> Meeting<'a> {
         if self.board.all_left.load(Relaxed) < needed {
             // Pairs with the release in `drop`.
             let slowest = || self.board.desks().iter().map(|desk| desk.left.load(Acquire)).min();
-            self.comm.runtime().until(|| slowest() >= Some(needed)).await?;
+            if slowest() < Some(needed) {
+                self.board.claimants().fetch_add(1, Relaxed);
+                // With the fence in `drop`: a rank that leaves is either seen, or sees this count.
+                fence(SeqCst);
+                let waited = self.comm.runtime().until(|| slowest() >= Some(needed)).await;
+                self.board.claimants().fetch_sub(1, Relaxed);
+                waited?;
+            }
             self.board.all_left.store(slowest().unwrap_or(needed), Relaxed);
         }
         Ok(())
@@ -66,7 +79,7 @@ impl<'a> Meeting<'a> {
 
     /// Makes the first step, after a [`claim`](Self::claim): shows the length, and what has been
     /// written so far.
-    #[inline]
+    #[inline(always)]
     pub fn announce(&self, call: &Call<'_>, len: u64) {
         let slot = self.desk(self.board.rank).slot(self.number);
         slot.len.store(len, Relaxed);
@@ -100,6 +113,20 @@ impl<'a> Meeting<'a> {
         ranks.filter(move |&rank| rank != own)
     }
 
+    /// Whether every rank has announced, after at most so many looks that found one missing.
+    #[inline(always)]
+    pub fn all_come_within(&self, mut spins: u32) -> bool {
+        for rank in self.others(0..self.board.desks().len() as u32) {
+            let stamp = &self.desk(rank).slot(self.number).stamp;
+            while stamp.load(Acquire) != self.number {
+                let Some(fewer) = spins.checked_sub(1) else { return false };
+                spins = fewer;
+                std::hint::spin_loop();
+            }
+        }
+        true
+    }
+
     /// Waits until each of `ranks` has made so many steps, or has quit.
     #[inline]
     pub async fn outwait(&self, ranks: Range<u32>, steps: u64) -> Result<()> {
@@ -128,6 +155,17 @@ impl<'a> Meeting<'a> {
         expected: impl Fn(u32) -> u64,
     ) -> Result<bool> {
         self.outwait(ranks.clone(), 1).await?;
+        Ok(self.check(call, ranks, expected))
+    }
+
+    /// The second half of [`hear`](Self::hear), once each of `ranks` has announced or quit.
+    #[inline(always)]
+    pub fn check(
+        &self,
+        call: &mut Call<'_>,
+        ranks: Range<u32>,
+        expected: impl Fn(u32) -> u64,
+    ) -> bool {
         for rank in self.others(ranks.clone()) {
             let slot = self.desk(rank).slot(self.number);
             if !self.has_made(rank, 1) || slot.is_sound.load(Relaxed) == 0 {
@@ -142,7 +180,7 @@ impl<'a> Meeting<'a> {
             // All have come to this meeting, so nobody need be asked about earlier ones.
             self.board.all_left.store(self.number - 1, Relaxed);
         }
-        Ok(call.is_sound())
+        call.is_sound()
     }
 
     /// This rank has made every step that others may wait for.
@@ -153,7 +191,7 @@ impl<'a> Meeting<'a> {
 }
 
 impl Drop for Meeting<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         let desk = self.desk(self.board.rank);
         if !self.done {
@@ -162,7 +200,11 @@ impl Drop for Meeting<'_> {
         }
         // Pairs with the acquire in `claim`.
         desk.left.store(self.number, Release);
-        self.board.wake(self.comm);
+        // Pairs with the fence in `claim`.
+        fence(SeqCst);
+        if !self.done || self.board.claimants().load(Relaxed) > 0 {
+            self.board.wake(self.comm);
+        }
     }
 }
 

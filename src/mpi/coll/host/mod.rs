@@ -8,6 +8,7 @@
 mod board;
 #[allow(unsafe_code)]
 mod copy;
+pub mod express;
 mod levels;
 mod meeting;
 mod movement;

@@ -16,6 +16,18 @@ use crate::mpi::coll::scratch::Scratch;
 /// which saves a wait.
 const UNSHARED: u64 = 16 << 10;
 
+/// A meeting at which the ranks must agree on the root and on the number of units.
+#[inline(always)]
+pub fn meeting<'a, 'c: 'a>(
+    call: &Call<'c>,
+    board: &'a Board,
+    reducer: &Reducer<'_>,
+    root: Option<u32>,
+) -> Meeting<'a> {
+    let detail = root.map_or(0, |root| root + 1) ^ (reducer.units as u32) << 12;
+    Meeting::new(call, board, Business::Reduce, detail)
+}
+
 /// With no `root`, every rank receives. Returns false, on every rank, if it is left to messages.
 pub async fn reduce(
     call: &mut Call<'_>,
@@ -24,8 +36,7 @@ pub async fn reduce(
     root: Option<u32>,
 ) -> Result<bool> {
     let (rank, size, len) = (call.rank(), call.size(), reducer.bytes());
-    let detail = root.map_or(0, |root| root + 1) ^ (reducer.units as u32) << 12;
-    let mut meeting = Meeting::new(call, board, Business::Reduce, detail);
+    let mut meeting = meeting(call, board, reducer, root);
     let result = root.is_none_or(|root| root == rank).then(|| reducer.result()).transpose()?;
     if len > INLINE && len > UNSHARED / u64::from(size) {
         return Box::pin(shared_out(call, meeting, reducer, result)).await;

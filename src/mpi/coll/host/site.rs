@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Poll, Waker};
 
+use super::board::Board;
 use super::survey::{Place, survey};
 use crate::mpi::Result;
 use crate::mpi::coll::call::{Call, Form};
@@ -98,6 +99,14 @@ impl Drop for Turn<'_> {
 }
 
 impl Site {
+    /// The board of a communicator on one host, if no collective has it or waits for it.
+    #[inline(always)]
+    pub(super) fn idle_board(&self) -> Option<&Board> {
+        let Place::One(board) = self.place.get()?.as_deref()? else { return None };
+        // Pairs with the release in a turn's `drop`.
+        (self.serving.load(Acquire) >= self.taken.load(Relaxed)).then_some(board)
+    }
+
     #[inline]
     fn is_for(&self, call: &Call<'_>, kind: Option<Kind>) -> bool {
         if kind.is_some_and(|kind| table::forced(call, kind).is_some()) {
