@@ -66,7 +66,7 @@ fn hold(
     read: impl FnOnce(&Meeting<'_>) -> Result<()>,
 ) -> Result<()> {
     let (runtime, all) = (call.comm().runtime(), 0..call.size());
-    if own.len() > 0 {
+    if !own.is_empty() {
         meeting.space(board.rank, true, 0, own.len()).copy_from(own);
     }
     meeting.announce(call, own.len());
