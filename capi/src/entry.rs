@@ -118,6 +118,7 @@ fn reaction(of_request: Option<abi::Comm>, of_call: impl Owner) -> Reaction {
     of_request
         .and_then(|comm| comm.reaction().or_else(|| Comm::reaction_of_freed(comm)))
         .or_else(|| File::reaction_of_label(of_request?.bits()))
+        .or_else(|| abi::Win::from_bits(of_request?.bits() as u32).reaction())
         .or_else(|| of_call.reaction())
         .or_else(|| Comm::for_other_errors().reaction())
         .unwrap_or(Reaction::Abort)

@@ -106,8 +106,13 @@ impl<H: Handler> Driver<H> {
                 return None;
             }
             result = ready(&mut core);
-        } else if core.handler.needs_attention() {
-            core = self.attend(core, &mut false);
+        } else {
+            if core.handler.serves_peers() {
+                core.progress();
+            }
+            if core.handler.needs_attention() {
+                core = self.attend(core, &mut false);
+            }
         }
         self.release(core);
         result

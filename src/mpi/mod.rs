@@ -17,13 +17,14 @@ mod io;
 mod memory;
 mod op;
 pub mod raw;
+mod rma;
 mod session;
 mod topology;
 
 pub use api::{
     Buffer, Builder, Collective, Data, Failed, File, Memory, Message, Mpi, Pending, Persistent,
-    Request, Scope, View, Waitable, ops, test_all, test_any, test_some, wait_all, wait_any,
-    wait_some,
+    Request, Scope, Target, View, Waitable, Window, ops, test_all, test_any, test_some, wait_all,
+    wait_any, wait_some,
 };
 pub use attributes::AttributeKey;
 pub use communicator::Communicator;

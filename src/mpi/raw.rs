@@ -28,6 +28,7 @@ pub use super::group::ranks_in_ranges;
 pub use super::io::{Access, FileView, OpenFile, Split, Transfer, Whence, delete_file};
 pub use super::memory::{alignment_hint, allocate};
 pub use super::op::{Op, Operation, UserFunction};
+pub use super::rma::{Backing, Flavor, LockKind, Segment, Target, Update, Window};
 pub use super::session::job::Job;
 pub use super::topology::{cart_map, graph_map};
 pub use crate::memory::{Allocation, KnownRange, MemoryKey, Place, SharedMemory};

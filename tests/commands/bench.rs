@@ -196,3 +196,13 @@ fn chosen_collectives_make_a_table_and_a_plot() {
     assert!(picture.contains("alltoall") && !picture.contains("broadcast"));
     run(&mut bench(&["--collectives", "--sizes", "900T"])).refused(1, "of memory");
 }
+
+#[test]
+fn one_sided_accesses_have_rows_in_both_kinds_of_memory() {
+    let report = run(&mut job("2", &["--rma", "--json", "--sizes", "8,20000"])).json();
+    let rows = report["results"].as_array().unwrap();
+    let found: Vec<_> = rows.iter().map(|row| [&row["memory"], &row["benchmark"]]).collect();
+    let accesses = ["put", "get", "accumulate", "fetch_add", "put", "get", "accumulate"];
+    let expected = ["allocated", "own"].map(|memory| accesses.map(|access| [memory, access]));
+    assert_eq!(json!(found), json!(expected.concat()));
+}

@@ -12,3 +12,4 @@ mod messages;
 mod requests;
 mod stress;
 mod threads;
+mod windows;

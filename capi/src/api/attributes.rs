@@ -8,7 +8,7 @@ use crate::abi;
 use crate::args::Out;
 use crate::fault::Result;
 use crate::objects::{Cached, CopyFunction, DeleteFunction, Functions, InfoObject, Keyval, Value};
-pub use crate::objects::{Comm, Type};
+pub use crate::objects::{Comm, Type, Win};
 
 pub fn create_keyval<O: Cached>(
     copy: Option<CopyFunction<O::Handle>>,

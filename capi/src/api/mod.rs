@@ -20,6 +20,7 @@ pub mod matching_types;
 pub mod memory;
 #[cfg(mpich_abi)]
 pub mod mpich;
+pub mod one_sided;
 pub mod packing;
 pub mod partitioned;
 pub mod point_to_point;
@@ -29,3 +30,5 @@ pub mod sessions;
 pub mod status;
 pub mod tools;
 pub mod topologies;
+#[allow(unsafe_code)]
+pub mod windows;

@@ -37,6 +37,7 @@ pub fn request_get_status(request: Request, flag: Out<c_int>, status: StatusOut)
 #[inline(always)]
 fn poll(request: Out<Request>, harvest: Harvest, flag: Out<c_int>, status: StatusOut) -> Result {
     let Some(id) = request.get().id() else {
+        runtime()?.serve_once();
         flag.set(1);
         status.set_empty();
         return Ok(());

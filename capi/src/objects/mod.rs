@@ -16,6 +16,7 @@ mod name;
 mod op;
 mod session;
 mod table;
+mod win;
 
 pub use comm::Comm;
 pub use datatype::Type;
@@ -30,6 +31,7 @@ pub use kind::Kind;
 pub use mpich::{HandlerWithState, Proxies};
 pub use op::{Function, Op};
 pub use session::Session;
+pub use win::Win;
 
 use std::ffi::c_int;
 
@@ -145,5 +147,6 @@ objects! {
     Group: Group, 6, MPI_ERR_GROUP;
     InfoObject: Info, 7, MPI_ERR_INFO;
     Session: Session, 8, MPI_ERR_SESSION;
+    Win: Win, 9, MPI_ERR_WIN;
     File: File, 10, MPI_ERR_FILE;
 }

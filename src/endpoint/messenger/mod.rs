@@ -73,6 +73,18 @@ pub(crate) trait Handler {
     /// Advice for whoever runs the program.
     fn warn(&mut self, _warning: &str) {}
 
+    /// Ends every poll, when the handler may send. Returns whether it had anything to do.
+    #[inline(always)]
+    fn follow_up(&mut self, _messenger: &mut Messenger) -> bool {
+        false
+    }
+
+    /// Whether peers may be waiting for answers, so that even a test that succeeds must poll.
+    #[inline(always)]
+    fn serves_peers(&self) -> bool {
+        false
+    }
+
     /// A future whose wait may be over. The driver asks after every step.
     fn next_woken(&mut self) -> Option<Ticket> {
         None
@@ -168,7 +180,7 @@ impl Messenger {
         if !self.chores.is_empty() || !self.backlog.is_empty() || self.roster.has_dying() {
             active |= self.follow_up(handler, scan);
         }
-        active
+        active | handler.follow_up(self)
     }
 
     #[inline(never)]

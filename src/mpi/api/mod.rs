@@ -23,6 +23,8 @@ mod reductions;
 #[allow(unsafe_code)]
 mod scope;
 mod threads;
+#[allow(unsafe_code)]
+mod window;
 
 pub use blocking::Message;
 pub use collective::Collective;
@@ -35,6 +37,7 @@ pub use lists::{Waitable, test_all, test_any, test_some, wait_all, wait_any, wai
 pub use memory::Memory;
 pub use owned::{Failed, Persistent, Request};
 pub use scope::{Pending, Scope};
+pub use window::{Target, Window};
 
 /// Runs a call during which the engine knows of a user's buffer. Should it panic, as a backend
 /// from another crate may, nothing says who still uses the buffer, so it must never be freed.

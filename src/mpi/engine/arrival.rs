@@ -110,7 +110,10 @@ impl Engine {
     }
 
     fn ended(&mut self, token: Token, result: Result<(), endpoint::Error>) {
-        let Some(request) = Key::from_bits(token) else { return };
+        let Some(request) = Key::from_bits(token) else {
+            let result = result.map_err(|error| self.explain(error));
+            return self.hook.call().map_or((), |service| service.ended(token, result));
+        };
         match result {
             Ok(()) => self.requests.complete(request, Ok(())),
             Err(endpoint::Error::Cancelled) => self.requests.cancelled(request),
@@ -123,7 +126,9 @@ impl Handler for Engine {
     #[inline(always)]
     fn message(&mut self, from: Peer, label: Label, payload: &[u8]) -> Fate {
         let envelope = Pattern::exact(label.words[1]);
-        let Some(matcher) = self.matcher_for(label) else { return Fate::Consumed };
+        let Some(matcher) = self.matcher_for(label) else {
+            return self.hook.message(from, label, payload);
+        };
         let Some(request) = matcher.posted.take(envelope) else {
             keep(&mut matcher.unexpected, from, envelope, payload);
             return Fate::Kept;
@@ -134,7 +139,9 @@ impl Handler for Engine {
 
     fn offer(&mut self, label: Label, offer: &Offer) -> Option<(Sink, Token)> {
         let envelope = Pattern::exact(label.words[1]);
-        let Some(matcher) = self.matcher_for(label) else { return Some((Sink::empty(), 0)) };
+        let Some(matcher) = self.matcher_for(label) else {
+            return Some(self.hook.offer(label, offer));
+        };
         let Some(request) = matcher.posted.take(envelope) else {
             let body = Body::Offered(Box::new(offer.clone()));
             matcher.unexpected.push(envelope, Arrival { envelope, body });
@@ -177,6 +184,19 @@ impl Handler for Engine {
         if matches!(cause, endpoint::Error::Lost { .. }) {
             self.fail(self.explain(cause));
         }
+    }
+
+    #[inline(always)]
+    fn follow_up(&mut self, messenger: &mut Messenger) -> bool {
+        self.hook.due && {
+            self.let_service_follow_up(messenger);
+            true
+        }
+    }
+
+    #[inline(always)]
+    fn serves_peers(&self) -> bool {
+        self.hook.clients != 0
     }
 
     fn next_woken(&mut self) -> Option<Ticket> {

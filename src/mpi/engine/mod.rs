@@ -12,6 +12,7 @@ pub mod point_to_point;
 pub mod request;
 pub mod runtime;
 pub mod send_buffer;
+pub(crate) mod service;
 mod sharing;
 mod task;
 #[cfg(test)]
@@ -39,6 +40,7 @@ pub(crate) struct Engine {
     requests: Requests,
     tasks: task::Tasks,
     watches: awaiting::Watches,
+    hook: service::Hook,
     /// Messages taken by a matched probe, with the label of their communicator.
     probed: Table<(Arrival, u32)>,
     /// By process, for those that this rank has a link to.
@@ -84,6 +86,9 @@ impl Engine {
     /// Ends every posted receive, since what it waits for may never come.
     fn fail(&mut self, error: Error) {
         let failure = self.failure.get_or_insert(error).clone();
+        if let Some(service) = self.hook.call() {
+            service.fail(&failure);
+        }
         self.end_posted(&failure);
     }
 

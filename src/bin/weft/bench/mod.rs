@@ -2,7 +2,7 @@
 //!
 //! Started alone, it checks what it can and launches two ranks of itself. Rank 0 leads: it picks
 //! the sizes, keeps the time and prints. The last rank follows. [`pairs`] measures every
-//! pair of hosts with the same loops, and [`collectives`] all ranks together.
+//! pair of hosts with the same loops, [`collectives`] all ranks together, and [`rma`] windows.
 
 mod buffers;
 mod collectives;
@@ -15,6 +15,7 @@ mod pattern;
 mod plot;
 mod progress;
 mod report;
+mod rma;
 mod site;
 mod table;
 
@@ -58,6 +59,7 @@ fn launch(options: &Options, settings: &Settings) -> Result<ExitCode> {
     let here = Site::here(0);
     match options.collectives {
         Some(_) => collectives::plan(options, &[&here, &here])?,
+        None if options.rma => rma::plan(options, &[&here, &here])?,
         None => plan(options, &here, &here)?,
     };
 
@@ -75,6 +77,7 @@ fn run_as_rank(options: &Options, settings: &Settings) -> Result<ExitCode> {
         _ if options.fabric.pairs => pairs::run(&world, options, settings).map(|own| status = own),
         _ if last == 0 => Ok(()),
         _ if options.collectives.is_some() => collectives::run(&world, options, settings),
+        _ if options.rma => rma::run(&world, options, settings),
         0 => lead(&Link::new(&world, last), options, settings),
         rank if rank == last => follow(&Link::new(&world, 0)),
         _ => Ok(()),

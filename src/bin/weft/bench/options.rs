@@ -27,7 +27,7 @@ pub struct Options {
     transport: Option<String>,
 
     /// Message sizes in bytes, such as 8,1M,5G, with units in powers of 1024 [default: 1 to 64M,
-    /// 8 to 4M with --collectives, or 8,1M with --pairs]
+    /// 8 to 4M with --collectives or --rma, or 8,1M with --pairs]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_size)]
     #[arg(allow_negative_numbers = true)]
     sizes: Vec<u64>,
@@ -41,6 +41,10 @@ pub struct Options {
     #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..=1)]
     #[arg(ignore_case = true, conflicts_with = "pairs")]
     pub collectives: Option<Vec<Collective>>,
+
+    /// Measure one-sided accesses by the first rank to the last
+    #[arg(long, conflicts_with_all = ["pairs", "collectives", "plot"])]
+    pub rma: bool,
 
     /// Print the results as JSON
     #[arg(long)]
@@ -77,6 +81,7 @@ impl Options {
         let mut sizes = match self.collectives {
             _ if self.chose_sizes() => self.sizes.clone(),
             Some(_) => COLLECTIVE_SIZES.into(),
+            None if self.rma => COLLECTIVE_SIZES.into(),
             None => DEFAULT_SIZES.into(),
         };
         sizes.sort_unstable();
