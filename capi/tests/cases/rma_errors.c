@@ -14,7 +14,7 @@ static void mentions(int class, const char *words)
     int length;
 
     MPI_Error_string(class, text, &length);
-    CHECK(strstr(text, words), "\"%s\" is not in: %s", words, text);
+    CHECK(strstr(text, words), "\"%s\" is not in: %.400s", words, text);
 }
 
 static void fixed(void)

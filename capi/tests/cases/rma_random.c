@@ -116,7 +116,7 @@ static void run_epoch(MPI_Win win, enum flavour flavour, enum sync sync, const M
     }
     for (int i = 0; i < count; i++) {
         accesses[i].request = MPI_REQUEST_NULL;
-        issue(&accesses[i], i ? ACCUMULATE + below(3) : first, to, lanes[to],
+        issue(&accesses[i], i ? ACCUMULATE + below(3) : (int)first, to, lanes[to],
               flavour == DYNAMIC ? sizeof(int) : 1, passive, win);
     }
     for (int i = 0; i < count; i++) {
