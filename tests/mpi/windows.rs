@@ -13,6 +13,11 @@ fn a_vector_comes_back_with_what_the_others_wrote() {
         window.put(&View::strided([7u32, 0, 8], 2, 1, 2)?, Target::typed(other, 1, 1, &thirds))?;
         window.iput(vec![9u32; 40_000], (other, 10_000))?.wait()?;
         window.fence()?;
+        let mut own = [0u32; 2];
+        window.load(&mut own, 0)?;
+        assert_eq!(own, [0, 7]);
+        window.store(&3u32, 5)?;
+        world.barrier()?;
         window.lock(other)?;
         assert_eq!(window.get_accumulate(&[1, 1], (other, 0), ops::Sum)?, [0, 7]);
         assert_eq!(window.compare_and_swap(5, 6, (other, 4))?, 8);
@@ -21,7 +26,7 @@ fn a_vector_comes_back_with_what_the_others_wrote() {
         assert_eq!(window.iget(vec![0u32; 40_000], (other, 10_000))?.wait()?.0, [9; 40_000]);
         assert_eq!(window.put(&1u32, (other, 50_000)).unwrap_err().class(), ErrorClass::RmaRange);
         window.unlock(other)?;
-        assert_eq!(window.free()?[..6], [1, 8, 2, 0, 6, 0]);
+        assert_eq!(window.free()?[..6], [1, 8, 2, 0, 6, 3]);
         Ok(())
     })
     .unwrap();

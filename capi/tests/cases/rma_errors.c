@@ -37,7 +37,14 @@ static void fixed(void)
     FAILS(MPI_Win_fence(1, win), MPI_ERR_ASSERT);
     FAILS(MPI_Win_attach(win, ones, 4), MPI_ERR_RMA_FLAVOR);
 
-    MPI_Win_lock(MPI_LOCK_SHARED, peer, 0, win);
+    MPI_Win_lock(MPI_LOCK_SHARED, MPI_PROC_NULL, 0, win);
+    FAILS(MPI_Win_flush_all(win), MPI_SUCCESS);
+    MPI_Win_unlock(MPI_PROC_NULL, win);
+    MPI_Win_fence(0, win);
+    FAILS(MPI_Put(ones, 1, MPI_INT, peer, 10, 1, MPI_INT, win), MPI_ERR_RMA_RANGE);
+
+    FAILS(MPI_Win_lock(MPI_LOCK_SHARED, peer, 0, win), MPI_SUCCESS);
+    FAILS(MPI_Accumulate(ones, 1, MPI_INT, peer, 0, 1, MPI_INT, MPI_NO_OP, win), MPI_ERR_OP);
     FAILS(MPI_Win_lock(MPI_LOCK_SHARED, peer, 0, win), MPI_ERR_RMA_SYNC);
     FAILS(MPI_Win_start(self, 0, win), MPI_ERR_RMA_SYNC);
     FAILS(MPI_Win_fence(0, win), MPI_ERR_RMA_SYNC);

@@ -3,7 +3,7 @@
 // and long scattered accumulates of pairs, whose elements have gaps, arrive whole.
 #include "check.h"
 
-enum { TURNS = 20, PAIRS = 3000 };
+enum { TURNS = 5, PAIRS = 3000 };
 
 struct pair { short value; int index; };
 

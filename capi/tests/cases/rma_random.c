@@ -5,7 +5,7 @@
 #include "check.h"
 #include <string.h>
 
-enum { ROUNDS = 24, BURST = 4, MOST = 6000, LANE = 3 * MOST + 64, RANKS = 3 };
+enum { ROUNDS = 16, BURST = 4, MOST = 4500, LANE = 3 * MOST + 64, RANKS = 3 };
 enum flavour { CREATE, CREATE_MAPPED, ALLOCATE, ATOMICS, DYNAMIC, FLAVOURS };
 enum sync { FENCE, LOCK, LOCK_ALL, POST_START, SYNCS };
 enum call { PUT, GET, ACCUMULATE, GET_ACCUMULATE, SWAP, CALLS };

@@ -9,13 +9,13 @@ use std::mem::ManuallyDrop;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::mpi::raw::{self, Backing, LockKind};
-use crate::mpi::{Communicator, Error, ErrorClass, Group, Info, Rank, Result};
+use crate::mpi::{Communicator, Error, ErrorClass, Failed, Group, Info, Rank, Result};
 pub use access::Target;
 
 /// Elements of type `T` that each rank of a communicator opens to the others.
 ///
-/// A peer may be writing them at any time, so there is no reference to them: a rank reaches its own
-/// as it does the others', by copying. Accesses are allowed within an epoch, which
+/// A peer may be writing them at any time, so there is no reference to them: a rank copies its own
+/// with [`load`](Self::load) and [`store`](Self::store). Other accesses are allowed within an epoch, which
 /// [`fence`](Self::fence), [`start`](Self::start) or a [`lock`](Self::lock) begins. Those that
 /// conflict within one give unspecified values.
 ///
@@ -57,12 +57,19 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     }
 
     /// A window over `values`, which [`free`](Self::free) gives back.
-    pub fn create(comm: &Communicator, values: Vec<T>) -> Result<Self> {
+    /// So does a failure, unless the ranks have lost touch and another may be using it.
+    pub fn create(comm: &Communicator, values: Vec<T>) -> Result<Self, Failed<Vec<T>>> {
         let mut values = ManuallyDrop::new(values);
         let address = values.as_mut_ptr().expose_provenance();
-        let mut window = Self::new(comm, Backing::Own(address, Self::bytes(values.len())))?;
-        window.vectors.insert(address, values);
-        Ok(window)
+        match Self::new(comm, Backing::Own(address, Self::bytes(values.len()))) {
+            Ok(window) => Ok(Self { vectors: [(address, values)].into(), ..window }),
+            Err(error) => {
+                use ErrorClass::{Base, Comm, Disp, RmaFlavor, Size};
+                let agreed = matches!(error.class(), Base | Comm | Disp | RmaFlavor | Size);
+                let buffer = if agreed { ManuallyDrop::into_inner(values) } else { Vec::new() };
+                Err(Failed { error, buffer })
+            }
+        }
     }
 
     /// A window with no memory until some is [attached](Self::attach). A [`Target`] in it is an
@@ -83,13 +90,16 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     }
 
     /// Opens `values` in a dynamic window, and gives the address that the others must be told.
-    pub fn attach(&mut self, mut values: Vec<T>) -> Result<usize> {
+    pub fn attach(&mut self, mut values: Vec<T>) -> Result<usize, Failed<Vec<T>>> {
         let (address, len) = (values.as_mut_ptr().expose_provenance(), size_of_val(&values[..]));
-        if len == 0 {
-            return Err(Error::new(ErrorClass::RmaAttach, "an empty vector has no address"));
+        let attached = match len {
+            0 => Err(Error::new(ErrorClass::RmaAttach, "an empty vector has no address")),
+            // SAFETY: the vector is left alone until it is detached, or the window freed.
+            _ => unsafe { self.raw.attach(address, len) },
+        };
+        if let Err(error) = attached {
+            return Err(Failed { error, buffer: values });
         }
-        // SAFETY: the vector is left alone until it is detached, or the window freed.
-        unsafe { self.raw.attach(address, len) }?;
         self.vectors.insert(address, ManuallyDrop::new(values));
         Ok(address)
     }
@@ -100,7 +110,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         Ok(self.vectors.remove(&address).map(ManuallyDrop::into_inner).unwrap_or_default())
     }
 
-    /// Ends the window. Every rank must call it, outside any epoch. It gives the vector of
+    /// Ends the window. Every rank must call it, in no epoch but a fence's. It gives the vector of
     /// [`create`](Self::create), and for other kinds an empty one.
     pub fn free(self) -> Result<Vec<T>> {
         let created = self.raw.flavor() == raw::Flavor::Create;
@@ -120,6 +130,11 @@ impl<T> Window<T> {
     /// Its hints, among them `weft_accumulate`, which says how its ranks agreed to accumulate.
     pub fn info(&self) -> Info {
         self.raw.info()
+    }
+
+    /// Sets those hints that can change.
+    pub fn set_info(&self, info: &Info) {
+        self.raw.set_info(info);
     }
 
     /// Completes all accesses since the last fence, and allows new ones. Every rank must call it.

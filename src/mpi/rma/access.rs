@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 use std::ptr;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
 
 use super::formula::{Formula, Rule, Update, WIDEST};
 use super::regions::outside;
@@ -57,7 +58,9 @@ impl Spot<'_> {
     /// The items, which are at [`address`](Self::address).
     #[inline(always)]
     pub fn items(&self, address: *mut u8) -> Result<Sink> {
-        // SAFETY: they lie within the window, which is mapped and which nothing refers to.
+        // SAFETY: they lie within the window, which is mapped and which nothing refers to. Accesses
+        // that conflict do race, as with any memory that other processes write. They only copy
+        // bytes of which every value is valid, and no length or address is ever taken from those.
         Ok(unsafe { Sink::typed(address, self.count, self.datatype) }?)
     }
 }
@@ -100,6 +103,9 @@ impl Window {
         target: Target<'_>,
         update: Update,
     ) -> Result<()> {
+        if update == Update::Keep && result.is_none() {
+            return Err(Error::new(ErrorClass::Op, "MPI_NO_OP is only for the calls that fetch"));
+        }
         let changed = if update == Update::Keep { 0 } else { origin.0.len() };
         let room = result.map_or(u64::MAX, |(sink, _)| sink.len());
         let Some(spot) = self.spot(target, changed, room)? else { return Ok(()) };
@@ -191,7 +197,23 @@ impl Window {
         } else if start < 0 || start + i128::from(width) > i128::from(size) {
             return Err(outside(rank, start, width, size));
         }
+        self.epochs.note_access();
         Ok(Some(spot))
+    }
+
+    /// Runs `work` on `len` bytes of this rank's own memory, which needs no epoch.
+    pub(crate) fn locally(
+        &self,
+        displacement: u64,
+        len: u64,
+        work: impl FnOnce(&Sink),
+    ) -> Result<()> {
+        let offset = displacement.saturating_mul(self.own_segment().unit);
+        let bytes = self.with_state(|state| state.memory.find(state.rank, offset, len))?;
+        self.sync();
+        work(&bytes);
+        fence(SeqCst);
+        Ok(())
     }
 
     #[inline(always)]

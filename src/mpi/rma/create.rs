@@ -16,7 +16,7 @@ use crate::mpi::{Communicator, Error, ErrorClass, Info, Result, ops};
 
 /// Windows whose segments are all this small hold counters and flags, for which atomics are best.
 /// Larger ones may get long accumulates, which vector instructions do many times faster.
-const MOST_FOR_ATOMICS: u64 = 16 << 10;
+const MOST_FOR_ATOMICS: u64 = 4 << 10;
 
 const WAYS: [Way; 3] = [Way::Atomics, Way::Latch, Way::Target];
 
@@ -176,12 +176,15 @@ impl Window {
 
     /// `MPI_Win_free`. Every rank must call it. Only if it succeeds is the memory out of use.
     pub fn free(self) -> Result<()> {
-        self.check_closed()?;
+        // It ends a fence's epoch as a fence would. Any other is an error, which all must hear of.
+        self.epochs.end_fence();
+        let closed = self.check_closed();
         // A refusal that no call has reported is too late now, and a lost rank shows below.
         let _ = self.settle_all(true);
         // Not a barrier, which another rank's fence would match.
-        if self.comm.allreduce_value(1u32, ops::Sum)? != self.comm.size() {
-            return Err(Error::new(ErrorClass::RmaSync, "not all ranks are freeing the window"));
+        if self.comm.allreduce_value(u32::from(closed.is_ok()), ops::Sum)? != self.comm.size() {
+            let message = "another rank has an epoch open, or is not freeing the window";
+            return closed.and(Err(Error::new(ErrorClass::RmaSync, message)));
         }
         self.wait_for(|state| (state.serving == 0).then_some(()))?;
         self.runtime().with_service(|step: Step<Agent>| step.service.close(self.id));

@@ -149,11 +149,19 @@ impl Window {
             return Ok(self.with_state(|state| state.memory.locate(address)));
         }
         let (mut location, len) = (Location::default(), size_of::<Location>());
-        // SAFETY: any bytes make a location, and settling ends its use whatever fails.
+        // SAFETY: any bytes make a location, and the wait ends its use whatever fails.
         let sink = unsafe { Sink::bytes((&raw mut location).cast(), len) };
         let reply = Destination { sink, at: 0, len: len as u64 };
         let sent = self.send_command(rank, Action::Locate, (address, &[], 0), None, Some(reply));
-        sent.and(self.settle(rank, false)).map(|_| location)
+        // An earlier access's refusal is left for the flush that covers it.
+        let mut begun = None;
+        let answered =
+            self.runtime().await_service(|Step::<Agent> { service, failure, .. }| {
+                let contact = service.state(self.id).contact(rank);
+                let ended = contact.settled() >= *begun.get_or_insert(contact.begun);
+                ended.then(|| failure.cloned().map_or(Ok(()), Err))
+            });
+        sent.and(answered).map(|()| location)
     }
 
     fn check_dynamic(&self) -> Result<()> {

@@ -94,6 +94,8 @@ pub struct Epochs {
 #[derive(Default)]
 pub struct Ledger {
     pub locks: u32,
+    /// Locks of [`Rank::NULL`](crate::mpi::Rank::NULL), which only allow flushes.
+    pub null_locks: u32,
     targets: Vec<u32>,
     /// During an exposure epoch, how many origins it has.
     origins: Option<u32>,
@@ -102,6 +104,20 @@ pub struct Ledger {
 impl Epochs {
     pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
         lock(&self.ledger)
+    }
+
+    pub fn end_fence(&self) {
+        if self.current.get() == Epoch::FenceInUse {
+            self.current.set(Epoch::None);
+        }
+    }
+
+    /// Notes an access that has passed its checks.
+    #[inline(always)]
+    pub fn note_access(&self) {
+        if self.current.get() == Epoch::Fenced {
+            self.current.set(Epoch::FenceInUse);
+        }
     }
 
     /// Refuses to do `what` while an access epoch is open.
@@ -134,7 +150,7 @@ impl Window {
     #[inline(always)]
     pub(super) fn check_epoch(&self, target: Target<'_>, rank: u32) -> Result<()> {
         let open = self.parts[rank as usize].access.get().is_open();
-        if open || self.epochs.current.get() == Epoch::FenceInUse {
+        if open || matches!(self.epochs.current.get(), Epoch::Fenced | Epoch::FenceInUse) {
             return Ok(());
         }
         self.begin_access(rank, target.displacement)
@@ -143,9 +159,7 @@ impl Window {
     #[inline(never)]
     fn begin_access(&self, rank: u32, displacement: i64) -> Result<()> {
         let part = &self.parts[rank as usize];
-        if matches!(self.epochs.current.get(), Epoch::Fenced | Epoch::FenceInUse) {
-            self.epochs.current.set(Epoch::FenceInUse);
-        } else if matches!(part.access.get(), Access::AwaitingPost | Access::Started) {
+        if matches!(part.access.get(), Access::AwaitingPost | Access::Started) {
             self.await_post(rank)?;
         } else {
             let offset = i128::from(displacement) * i128::from(part.segment.unit);
@@ -261,7 +275,7 @@ impl Window {
         fence(SeqCst);
     }
 
-    /// Fails as [`free`](Self::free) would if an epoch is open.
+    /// Fails if an epoch is open, without involving the other ranks.
     pub fn check_closed(&self) -> Result<()> {
         self.epochs.check_none("free the window")?;
         self.epochs.ledger().check_unexposed("free the window")

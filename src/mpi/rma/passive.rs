@@ -21,7 +21,10 @@ impl Window {
     /// `MPI_Win_lock`, which returns once the lock is held. If it is `uncontended`, the caller
     /// asserts that no other conflicts with it.
     pub fn lock(&self, kind: LockKind, rank: Rank, uncontended: bool) -> Result<()> {
-        let Some(rank) = self.member(rank)? else { return Ok(()) };
+        let Some(rank) = self.member(rank)? else {
+            self.epochs.ledger().null_locks += 1;
+            return Ok(());
+        };
         let access = &self.parts[rank as usize].access;
         let mut ledger = self.epochs.ledger();
         if self.epochs.current.get() != Epoch::Locks {
@@ -33,29 +36,39 @@ impl Window {
         self.epochs.current.set(Epoch::Locks);
         access.set(Access::Locking);
         drop(ledger);
-        let taken = if uncontended { Ok(()) } else { self.acquire(rank, kind) };
+        if !uncontended {
+            self.acquire(rank, kind).inspect_err(|_| self.forget_lock(rank))?;
+        }
         access.set(match kind {
-            _ if uncontended || taken.is_err() => Access::Unchecked,
+            _ if uncontended => Access::Unchecked,
             LockKind::Shared => Access::Shared,
             LockKind::Exclusive => Access::Exclusive,
         });
-        taken
+        Ok(())
+    }
+
+    fn forget_lock(&self, rank: u32) {
+        let mut ledger = self.epochs.ledger();
+        self.parts[rank as usize].access.set(Access::Closed);
+        ledger.locks = ledger.locks.saturating_sub(1);
+        if ledger.locks == 0 {
+            self.epochs.current.set(Epoch::None);
+        }
     }
 
     /// `MPI_Win_unlock`
     pub fn unlock(&self, rank: Rank) -> Result<()> {
-        let Some(rank) = self.member(rank)? else { return Ok(()) };
+        let Some(rank) = self.member(rank)? else {
+            let mut ledger = self.epochs.ledger();
+            ledger.null_locks = ledger.null_locks.saturating_sub(1);
+            return Ok(());
+        };
         if self.epochs.current.get() != Epoch::Locks {
             self.epochs.check_none("unlock one rank")?;
         }
         self.check_locked(rank, "unlock")?;
         let outcome = self.release(rank).and(self.settle(rank, true));
-        let mut ledger = self.epochs.ledger();
-        ledger.locks = ledger.locks.saturating_sub(1);
-        if ledger.locks == 0 {
-            self.epochs.current.set(Epoch::None);
-        }
-        drop(ledger);
+        self.forget_lock(rank);
         self.sync();
         outcome.map(drop)
     }
@@ -66,10 +79,12 @@ impl Window {
         self.epochs.check_none("lock all ranks")?;
         self.epochs.current.set(Epoch::LockAll);
         drop(ledger);
-        let taken = if uncontended { Ok(()) } else { self.acquire_all() };
-        let access = if uncontended || taken.is_err() { Access::Unchecked } else { Access::Shared };
+        if !uncontended {
+            self.acquire_all().inspect_err(|_| self.epochs.current.set(Epoch::None))?;
+        }
+        let access = if uncontended { Access::Unchecked } else { Access::Shared };
         self.parts.iter().for_each(|part| part.access.set(access));
-        taken
+        Ok(())
     }
 
     /// `MPI_Win_unlock_all`
@@ -102,7 +117,9 @@ impl Window {
 
     /// `MPI_Win_flush_all`, or unless `remotely` `MPI_Win_flush_local_all`.
     pub fn flush_all(&self, remotely: bool) -> Result<()> {
-        if !matches!(self.epochs.current.get(), Epoch::Locks | Epoch::LockAll) {
+        if !matches!(self.epochs.current.get(), Epoch::Locks | Epoch::LockAll)
+            && self.epochs.ledger().null_locks == 0
+        {
             return Err(out_of_turn("cannot flush: this rank holds no lock"));
         }
         let outcome = if self.way == Way::Target { self.settle_all(remotely) } else { Ok(()) };

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::Window;
 use super::access::Spot;
 use super::agent::{Agent, Body, Contact, Destination, Message, Route, State};
 use super::wire::{Action, CHUNK, Kind, NO_TICKET, STRIDES, Stride};
+use super::{Way, Window};
 use crate::datatype::{Sink, Source};
 use crate::mpi::engine::request::RequestId;
 use crate::mpi::engine::service::Step;
@@ -199,7 +199,12 @@ impl Window {
 
     /// Waits until the operations on `rank` so far no longer use their buffers, in any epoch.
     pub fn release_buffers(&self, rank: Rank) -> Result<()> {
-        self.member(rank)?.map_or(Ok(()), |rank| self.settle(rank, false).map(drop))
+        let Some(rank) = self.member(rank)? else { return Ok(()) };
+        if self.way != Way::Target || !self.settle(rank, false)? {
+            // The program may be polling its own memory, for a change that a message brings.
+            self.runtime().serve_once();
+        }
+        Ok(())
     }
 
     /// A request that completes once the operations on `rank` so far no longer use their buffers.

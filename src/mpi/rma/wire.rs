@@ -115,6 +115,13 @@ impl Stride {
         (0..self.count).map(move |index| (at(index), self.len.into()))
     }
 
+    /// The offset and length of a run that holds all of these, unless their offsets wrap around.
+    pub fn hull(self) -> Option<(u64, u64)> {
+        let reach = (self.step as i64).checked_mul(self.count.checked_sub(1)?.into())?;
+        let lowest = self.offset.checked_add_signed(reach.min(0))?;
+        Some((lowest, reach.unsigned_abs() + u64::from(self.len)))
+    }
+
     /// Takes one more run, if it continues the pattern.
     pub fn extend(&mut self, offset: u64, len: u32) -> bool {
         let distance = offset.wrapping_sub(self.offset);

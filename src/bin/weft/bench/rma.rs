@@ -66,7 +66,7 @@ pub fn run(world: &Communicator, options: &Options, settings: &Settings) -> Resu
     {
         let len = if world.rank() == last { size as usize / 8 } else { 0 };
         let window = match memory {
-            "own" => Window::create(world, vec![0; len])?,
+            "own" => Window::create(world, vec![0u64; len]).map_err(|failed| failed.error)?,
             _ => Window::allocate(world, len)?,
         };
         if let Some(progress) = &mut progress {

@@ -48,6 +48,20 @@ impl<R: Into<Rank>> From<(R, usize)> for Target<'_> {
 /// Each call returns once its buffers are free again, so what it reads has arrived. What it writes
 /// is certain to have arrived after a flush, or at the end of the epoch.
 impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
+    /// Fills `buffer` from this rank's own elements, from `index` on. It needs no epoch.
+    pub fn load<K, B: Buffer<K> + ?Sized>(&self, buffer: &mut B, index: usize) -> Result<()> {
+        // SAFETY: it is used only within this call.
+        let sink = unsafe { B::sink(buffer) };
+        self.raw.locally(index as u64, sink.len(), |own| sink.copy_from(&own.as_source()))
+    }
+
+    /// Copies `data` to this rank's own elements, from `index` on. It needs no epoch.
+    pub fn store<K, D: Data<K> + ?Sized>(&self, data: &D, index: usize) -> Result<()> {
+        // SAFETY: it is used only within this call.
+        let source = unsafe { D::source(data) };
+        self.raw.locally(index as u64, source.len(), |own| own.copy_from(&source))
+    }
+
     /// Copies `data` to the target.
     pub fn put<'a, K, D: Data<K> + ?Sized>(
         &self,

@@ -6,7 +6,7 @@ use super::Body;
 use crate::datatype::Sink;
 use crate::mpi::Result;
 use crate::mpi::rma::regions::{Regions, outside, unattached};
-use crate::mpi::rma::wire::{Action, Command, Head, Location, NO_TICKET};
+use crate::mpi::rma::wire::{Action, Command, Head, Location, NO_TICKET, Stride};
 
 /// The window's maker keeps this memory valid for as long as it is listed here or being served.
 pub enum Exposed {
@@ -51,6 +51,32 @@ impl Exposed {
         }
     }
 
+    /// Refuses a stride with a run outside the window. Its gaps may be anywhere.
+    fn check(&self, rank: u32, stride: Stride) -> Result<()> {
+        if stride.hull().is_some_and(|(offset, len)| self.find(rank, offset, len).is_ok()) {
+            return Ok(());
+        }
+        stride.runs().try_for_each(|(offset, len)| self.find(rank, offset, len).map(drop))
+    }
+
+    /// Packs the runs of `strides`, or else unpacks into them.
+    ///
+    /// # Safety
+    /// They have been [checked](Self::check), and `packed` is valid for all their bytes.
+    unsafe fn copy<const PACK: bool>(&self, strides: &[Stride], mut packed: *mut u8) {
+        let window = if let &Self::Fixed { address, .. } = self { address } else { 0 };
+        for &Stride { offset, step, len, count } in strides {
+            let mut run = std::ptr::with_exposed_provenance_mut::<u8>(window + offset as usize);
+            for _ in 0..count {
+                let (from, to) = if PACK { (run, packed) } else { (packed, run) };
+                // SAFETY: by this function's terms.
+                unsafe { std::ptr::copy(from, to, len as usize) };
+                (run, packed) =
+                    (run.wrapping_add(step as usize), packed.wrapping_add(len as usize));
+            }
+        }
+    }
+
     /// Carries out all of a command or none of it, and gives the body of its reply.
     pub(super) fn obey(
         &self,
@@ -64,26 +90,23 @@ impl Exposed {
             buffer.extend_from_slice(self.locate(offset).as_bytes());
             return Ok(Body::Owned(buffer));
         }
-        let lone = strides.is_empty().then_some((offset, head.len));
-        let runs = || lone.into_iter().chain(strides.iter().flat_map(|stride| stride.runs()));
-        let each_run = |work: &mut dyn FnMut(Sink, std::ops::Range<usize>)| {
-            runs().try_fold(0, |at, (offset, len)| {
-                work(self.find(rank, offset, len)?, at..at + len as usize);
-                Result::<_>::Ok(at + len as usize)
-            })
-        };
-        each_run(&mut |_, _| {})?;
+        if strides.is_empty() && matches!(action, Action::Get) {
+            return Ok(Body::Lent(self.find(rank, offset, head.len)?.as_source()));
+        }
+        let lone = [Stride { offset, step: 0, len: head.len as u32, count: 1 }];
+        let (strides, len) =
+            (if strides.is_empty() { &lone[..] } else { strides }, head.len as usize);
+        strides.iter().try_for_each(|&stride| self.check(rank, stride))?;
 
-        let len = head.len as usize;
-        match action {
-            Action::Get if lone.is_some() => {
-                return Ok(Body::Lent(self.find(rank, offset, head.len)?.as_source()));
-            }
-            Action::Put => drop(each_run(&mut |run, part| run.write(0, &operand[part]))?),
-            _ => {
-                buffer.resize(len, 0);
-                each_run(&mut |run, part| run.as_source().read(0, &mut buffer[part]))?;
-            }
+        // SAFETY: the strides have been checked, and cover `len` bytes, as each caller's side does.
+        let scatter =
+            |packed: &[u8]| unsafe { self.copy::<false>(strides, packed.as_ptr().cast_mut()) };
+        if let Action::Put = action {
+            scatter(operand);
+        } else {
+            buffer.resize(len, 0);
+            // SAFETY: as above.
+            unsafe { self.copy::<true>(strides, buffer.as_mut_ptr()) };
         }
         if let Action::Accumulate(formula) = action
             && formula.has_operand()
@@ -94,7 +117,7 @@ impl Exposed {
             let cells = &mut buffer[first..];
             // SAFETY: decoding has checked that both are `len` bytes of whole elements.
             unsafe { formula.apply(cells.as_mut_ptr(), operand.as_ptr(), len) };
-            each_run(&mut |run, part| run.write(0, &cells[part]))?;
+            scatter(cells);
             buffer.truncate(len);
         }
         Ok(Body::Owned(buffer))
