@@ -1,7 +1,7 @@
 // ranks: 1 2 3 4 5
 // Seeded random views, hints and buffers, written in every form, give the bytes of a naive serial
 // writer and leave the holes alone. Reading gives the data back, up to the end of the file.
-// With the argument "deny", io_uring is forbidden.
+// Arguments: "deny" forbids io_uring, and a number after it is that of the seeds.
 #include "io.h"
 #include <errno.h>
 #include <linux/filter.h>
