@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Mutex;
 
 use weft::mpi::raw::{self, OpenFile, Whence};
 use weft::mpi::{Encoding, Info, Mode};
@@ -13,6 +14,7 @@ use crate::args::{CountOut, Out, TextOut};
 use crate::fault::{Result, fault};
 pub use crate::objects::File;
 use crate::objects::{Comm, Group, InfoObject, Type};
+use crate::state::lock;
 
 const MODES: [(c_int, Mode); 9] = [
     (abi::MPI_MODE_RDONLY, Mode::READ_ONLY),
@@ -25,6 +27,9 @@ const MODES: [(c_int, Mode); 9] = [
     (abi::MPI_MODE_SEQUENTIAL, Mode::SEQUENTIAL),
     (abi::MPI_MODE_APPEND, Mode::APPEND),
 ];
+
+/// The program's own representations. None converts, so all are stored as `native` is.
+static REGISTERED: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
 pub fn open(comm: &Comm, name: &[u8], amode: c_int, info: Info, file: Out<abi::File>) -> Result {
     let flags = MODES.iter().filter(|(bit, _)| amode & bit != 0);
@@ -79,7 +84,11 @@ pub fn file_set_view(
         return Err(fault!(MPI_ERR_TYPE, "a view's types must be committed with MPI_Type_commit"));
     }
     let displacement = Some(displacement).filter(|&given| given != abi::MPI_DISPLACEMENT_CURRENT);
-    Ok(file.set_view(displacement, [etype, filetype], Encoding::named(datarep), &info)?)
+    let alias = lock(&REGISTERED).iter().find(|known| *known == datarep).cloned();
+    let encoding = if alias.is_some() { Ok(Encoding::Native) } else { Encoding::named(datarep) };
+    file.set_view(displacement, [etype, filetype], encoding, &info)?;
+    *lock(&file.datarep) = alias;
+    Ok(())
 }
 
 pub fn file_get_view(
@@ -92,7 +101,8 @@ pub fn file_get_view(
     let view = file.view();
     etype.set(handle_for(&view.etype)?);
     filetype.set(handle_for(&view.filetype)?);
-    datarep.set(view.encoding.name(), abi::MPI_MAX_DATAREP_STRING);
+    let name = lock(&file.datarep).clone().unwrap_or_else(|| view.encoding.name().into());
+    datarep.set(name, abi::MPI_MAX_DATAREP_STRING);
     displacement.set(view.displacement)
 }
 
@@ -100,14 +110,21 @@ pub fn file_get_type_extent(file: &File, datatype: &Type, extent: CountOut) -> R
     extent.set(file.extent_of(datatype)?)
 }
 
-pub fn register_datarep(name: &[u8]) -> Result {
-    Err(match Encoding::named(name) {
-        Ok(known) => fault!(MPI_ERR_DUP_DATAREP, "{} is predefined", known.name()),
-        Err(_) => fault!(
+pub fn register_datarep(name: &[u8], converts: bool) -> Result {
+    let mut registered = lock(&REGISTERED);
+    if Encoding::named(name).is_ok() || registered.iter().any(|known| known == name) {
+        Err(fault!(MPI_ERR_DUP_DATAREP, "\"{}\" exists already", name.escape_ascii()))
+    } else if name.len() >= abi::MPI_MAX_DATAREP_STRING as usize {
+        Err(fault!(MPI_ERR_ARG, "datarep does not fit in MPI_MAX_DATAREP_STRING"))
+    } else if converts {
+        Err(fault!(
             MPI_ERR_UNSUPPORTED_OPERATION,
-            "Weft has no user-defined data representations; use native or external32"
-        ),
-    })
+            "Weft calls no conversion functions; use native or external32"
+        ))
+    } else {
+        registered.push(name.into());
+        Ok(())
+    }
 }
 
 pub fn file_seek(file: &File, offset: i64, whence: c_int) -> Result {

@@ -1,7 +1,7 @@
 //! What an `MPI_File` names.
 
 use std::ops::Deref;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use weft::mpi::raw::OpenFile;
 
@@ -20,6 +20,8 @@ static DEFAULT: LazyLock<Attached> = LazyLock::new(|| {
 pub struct File {
     file: OpenFile,
     errhandler: Attached,
+    /// The name of the view's representation, if the program registered it.
+    pub datarep: Mutex<Option<Vec<u8>>>,
 }
 
 impl File {
@@ -27,7 +29,7 @@ impl File {
         let errhandler = DEFAULT.share()?;
         place.set(Self::register_with(|handle| {
             file.comm().set_label(handle.bits() as u32);
-            Self { file, errhandler }
+            Self { file, errhandler, datarep: Mutex::default() }
         })?);
         Ok(())
     }

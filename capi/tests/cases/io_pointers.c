@@ -9,6 +9,12 @@
         EQUAL(answer, want);                                                                       \
     } while (0)
 
+static int extent_of(MPI_Datatype type, MPI_Aint *extent, void *state)
+{
+    (void)state;
+    return MPI_Type_get_extent(type, &(MPI_Aint){0}, extent);
+}
+
 static void views_and_sizes(void)
 {
     MPI_File file = scratch_file(MPI_INFO_NULL);
@@ -56,7 +62,11 @@ static void views_and_sizes(void)
     GIVES(MPI_File_get_size, 39);
     MPI_File_preallocate(file, 5000);
     GIVES(MPI_File_get_size, 5000);
-    MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "native", MPI_INFO_NULL);
+    EQUAL(MPI_Register_datarep("plain", NULL, NULL, extent_of, NULL), MPI_SUCCESS);
+    FAILS(MPI_Register_datarep("plain", NULL, NULL, extent_of, NULL), MPI_ERR_DUP_DATAREP);
+    MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "plain", MPI_INFO_NULL);
+    MPI_File_get_view(file, &offset, &etype, &filetype, text);
+    CHECK(!strcmp(text, "plain"), "the representation is %.99s", text);
     GIVES(MPI_File_get_position, 0);
     GIVES(MPI_File_get_position_shared, 0);
     MPI_File_close(&file);

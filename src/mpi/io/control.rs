@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Disk, Encoding, FileView, Mode, OpenFile, not_negative};
 use crate::datatype::Datatype;
+use crate::mpi::hints::MEMORY_KINDS;
 use crate::mpi::{Error, ErrorClass, Info, Result};
 
 /// What a seek counts from.
@@ -176,6 +177,7 @@ impl OpenFile {
         /// The longest value that C programs have room for.
         const LONGEST: usize = 1023;
         let (mut info, path) = (self.state().hints.to_info(), self.0.disk.path().as_os_str());
+        info.set(MEMORY_KINDS.0, MEMORY_KINDS.1);
         if path.len() <= LONGEST {
             info.set_bytes(b"filename", path.as_bytes());
         }

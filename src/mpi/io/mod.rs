@@ -20,11 +20,12 @@ mod two_phase;
 mod view;
 
 use std::future::poll_fn;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 
 use super::engine::request::RequestId;
 use super::{Communicator, Error, ErrorClass, Result};
+use crate::support::lock;
 use crate::transport::Scan;
 pub use access::{Access, At, Split, Transfer};
 pub use control::Whence;
@@ -71,7 +72,7 @@ impl OpenFile {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.state)
     }
 
     /// Starts a collective call.

@@ -53,11 +53,13 @@ impl<'a> Team<'a> {
         Self { comm, turn: Turn::take(comm) }
     }
 
-    pub fn to_aggregators(&self) -> Line<'a> {
+    /// For messages to the aggregators.
+    pub fn requests(&self) -> Line<'a> {
         Line { comm: self.comm, channel: Channel::Collective, tag: self.call(1).tag() }
     }
 
-    pub fn from_aggregators(&self) -> Line<'a> {
+    /// For messages from them.
+    pub fn answers(&self) -> Line<'a> {
         Line { comm: self.comm, channel: Channel::Collective, tag: self.call(2).tag() }
     }
 

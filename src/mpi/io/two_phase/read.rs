@@ -18,7 +18,7 @@ pub async fn ask(round: &Round<'_>, sink: &Sink) -> Result<()> {
         pattern.delivered().await?;
         data.delivered().await.map(|piece| piece.unpack())
     }
-    let (questions, answers) = (round.team.to_aggregators(), round.team.from_aggregators());
+    let (questions, answers) = (round.team.requests(), round.team.answers());
     let mut backlog = Backlog::new(round.allowance());
     for share in round.foreign_shares() {
         while let Some(oldest) = backlog.make_room() {
@@ -41,7 +41,7 @@ pub async fn serve(round: &Round<'_>, sink: &Sink) -> Result<Result<()>> {
     if round.duties.is_empty() {
         return Ok(Ok(()));
     }
-    let (questions, answers) = (round.team.to_aggregators(), round.team.from_aggregators());
+    let (questions, answers) = (round.team.requests(), round.team.answers());
     let (buffer, mut wanted, mut read) = (Scratch::new(round.width)?, Coverage::default(), Ok(()));
     let mut backlog = Backlog::<Parcel<Scratch>>::new(round.allowance());
     for (window, ranks) in &round.duties {

@@ -20,7 +20,7 @@ pub async fn give(round: &Round<'_>, source: &Source) -> Result<()> {
         pattern.delivered().await?;
         data.delivered().await.map(drop)
     }
-    let (line, mut backlog) = (round.team.to_aggregators(), Backlog::new(round.allowance()));
+    let (line, mut backlog) = (round.team.requests(), Backlog::new(round.allowance()));
     for share in round.foreign_shares() {
         while let Some(oldest) = backlog.make_room() {
             finish(oldest).await?;
@@ -95,7 +95,7 @@ struct Inbox<'a> {
 
 impl Inbox<'_> {
     async fn fill(&mut self) -> Result<()> {
-        let line = self.round.team.to_aggregators();
+        let line = self.round.team.requests();
         while let Some(rank) = self.senders.pop_if(|_| !self.backlog.is_full()) {
             let pattern = Pattern::receive(&line, rank).await?;
             let (data, weight) = (Scratch::new(pattern.bytes())?, pattern.weight());
