@@ -49,6 +49,7 @@ int main(int argc, char **argv)
         EQUAL(MPI_File_iwrite_at_all(file, 0, data, BYTES, MPI_BYTE, &request), MPI_SUCCESS);
         failed(MPI_Wait(&request, IGNORE), MPI_ERR_NO_SPACE, "No space");
         failed(MPI_File_write_at(file, 0, data, BYTES, MPI_BYTE, IGNORE), MPI_ERR_NO_SPACE, "No space");
+        failed(MPI_File_sync(file), MPI_ERR_NO_SPACE, "an earlier write");
         MPI_Type_free(&view);
     }
     EQUAL(MPI_File_set_size(file, 0), MPI_SUCCESS);

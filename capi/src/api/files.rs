@@ -5,15 +5,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Mutex;
 
+use weft::datatype::{Datatype, Primitive};
 use weft::mpi::raw::{self, OpenFile, Whence};
-use weft::mpi::{Encoding, Info, Mode};
+use weft::mpi::{Encoding, Error, ErrorClass, Info, Mode};
 
 use super::contents::handle_for;
 use crate::abi;
 use crate::args::{CountOut, Out, TextOut};
-use crate::fault::{Result, fault};
+use crate::fault::{Fault, Result, fault};
 pub use crate::objects::File;
-use crate::objects::{Comm, Group, InfoObject, Type};
+use crate::objects::{Comm, Group, InfoObject, Object, Type};
 use crate::state::lock;
 
 const MODES: [(c_int, Mode); 9] = [
@@ -75,18 +76,30 @@ pub fn file_get_info(file: &File, info: Out<abi::Info>) -> Result {
 pub fn file_set_view(
     file: &File,
     displacement: i64,
-    etype: &Type,
-    filetype: &Type,
+    etype: abi::Datatype,
+    filetype: abi::Datatype,
     datarep: &[u8],
     info: Info,
 ) -> Result {
-    if !etype.is_committed() || !filetype.is_committed() {
-        return Err(fault!(MPI_ERR_TYPE, "a view's types must be committed with MPI_Type_commit"));
-    }
+    let committed = |handle: abi::Datatype, name: &'static str| -> Result<Datatype> {
+        let datatype = Type::find(handle, name)?;
+        if !datatype.is_committed() {
+            return Err(fault!(
+                MPI_ERR_TYPE,
+                "{name} is not committed; call MPI_Type_commit first"
+            ));
+        }
+        Ok(Datatype::clone(datatype))
+    };
+    let types = committed(etype, "etype")
+        .and_then(|etype| Ok([etype, committed(filetype, "filetype")?]))
+        .map_err(for_all_ranks);
     let displacement = Some(displacement).filter(|&given| given != abi::MPI_DISPLACEMENT_CURRENT);
     let alias = lock(&REGISTERED).iter().find(|known| *known == datarep).cloned();
     let encoding = if alias.is_some() { Ok(Encoding::Native) } else { Encoding::named(datarep) };
-    file.set_view(displacement, [etype, filetype], encoding, &info)?;
+    let encoding = types.clone().and(encoding);
+    let types = types.as_ref().map_or([Primitive::Byte.datatype(); 2], |types| types.each_ref());
+    file.set_view(displacement, types, encoding, &info)?;
     *lock(&file.datarep) = alias;
     Ok(())
 }
@@ -140,7 +153,7 @@ pub fn file_get_byte_offset(file: &File, offset: i64, displacement: CountOut) ->
 }
 
 pub fn file_seek_shared(file: &File, offset: i64, whence: c_int) -> Result {
-    Ok(file.seek_shared(offset, origin(whence)?)?)
+    Ok(file.seek_shared(offset, origin(whence).map_err(for_all_ranks))?)
 }
 
 pub fn file_get_position_shared(file: &File, offset: CountOut) -> Result {
@@ -157,6 +170,17 @@ pub fn file_get_atomicity(file: &File, flag: CountOut) -> Result {
 
 pub fn file_sync(file: &File) -> Result {
     Ok(file.sync()?)
+}
+
+/// A bad argument of a collective call, as an error that the other ranks can be given.
+pub fn for_all_ranks(fault: Fault) -> Error {
+    let class = match fault.class() {
+        abi::MPI_ERR_BUFFER => ErrorClass::Buffer,
+        abi::MPI_ERR_COUNT => ErrorClass::Count,
+        abi::MPI_ERR_TYPE => ErrorClass::Type,
+        _ => ErrorClass::Arg,
+    };
+    Error::new(class, &fault.0.text)
 }
 
 fn path(name: &[u8]) -> &Path {

@@ -2,6 +2,7 @@
 // Each misuse has its class and goes to the right handler. A collective call that fails on one rank
 // fails on all, with the path and the cause.
 #include "io.h"
+#include <sys/stat.h>
 
 static int heard;
 static MPI_File heard_of;
@@ -54,6 +55,11 @@ static void opening(void)
     FAILS(try_open(".", MPI_MODE_RDONLY), MPI_ERR_BAD_FILE);
     FAILS(MPI_File_delete(path, MPI_INFO_NULL), MPI_ERR_NO_SUCH_FILE);
     MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0)
+        EQUAL(mkfifo(path, 0600), 0);
+    FAILS(try_open(path, MPI_MODE_RDONLY), MPI_ERR_BAD_FILE);
+    if (rank == 0)
+        EQUAL(MPI_File_delete(path, MPI_INFO_NULL), MPI_SUCCESS);
 
     snprintf(prefixed, sizeof prefixed, "ufs:%s", path);
     int exclusive = MPI_MODE_WRONLY | MPI_MODE_CREATE | MPI_MODE_EXCL;
@@ -81,6 +87,11 @@ static void misuse(void)
     FAILS(MPI_File_read(file, &n, -1, MPI_INT, IGNORE), MPI_ERR_COUNT);
     FAILS(MPI_File_read_at_all(file, rank == size - 1 ? -1 : 0, &n, 1, MPI_INT, IGNORE), MPI_ERR_ARG);
     FAILS(MPI_File_read_at(file, INT64_MAX - 1, &n, 1, MPI_INT, IGNORE), MPI_ERR_ARG);
+    FAILS(MPI_File_read_all(file, &n, rank ? 1 : -1, MPI_INT, IGNORE), MPI_ERR_COUNT);
+    FAILS(MPI_File_read_ordered(file, rank ? &n : NULL, 1, MPI_INT, IGNORE), MPI_ERR_BUFFER);
+    FAILS(MPI_File_set_view(file, 0, MPI_INT, rank ? MPI_INT : MPI_DATATYPE_NULL, "native", MPI_INFO_NULL), MPI_ERR_TYPE);
+    FAILS(MPI_File_seek_shared(file, 0, rank ? MPI_SEEK_SET : 0), MPI_ERR_ARG);
+    MPI_File_seek(file, 0, MPI_SEEK_SET);
     FAILS(MPI_File_seek(file, -1, MPI_SEEK_CUR), MPI_ERR_ARG);
     FAILS(MPI_File_seek(file, 0, 0), MPI_ERR_ARG);
     FAILS(MPI_File_seek_shared(file, -1, MPI_SEEK_END), MPI_ERR_ARG);
@@ -134,7 +145,8 @@ static void handlers(void)
     says(MPI_ERR_NO_SPACE, "/dev/full: No space");
     EQUAL(MPI_File_call_errhandler(file, MPI_ERR_OTHER), MPI_SUCCESS);
     EQUAL(heard, MPI_ERR_OTHER);
-    EQUAL(MPI_File_close(&file), MPI_SUCCESS);
+    FAILS(MPI_File_close(&file), MPI_ERR_NO_SPACE);
+    CHECK(file == MPI_FILE_NULL, "the file is still open");
 }
 
 int main(int argc, char **argv)

@@ -116,7 +116,8 @@ impl File {
 
     accesses! {
         read, write, iread, iwrite: false;
-        /// Collective, which is much faster where the ranks' data interleaves.
+        /// Collective, which is much faster where the ranks' data interleaves. At [`At::Shared`],
+        /// even the nonblocking form waits until all ranks have called it.
         read_all, write_all, iread_all, iwrite_all: true;
     }
 
@@ -127,7 +128,7 @@ impl File {
 
     /// Moves the shared pointer to `offset` etypes. Collective.
     pub fn seek_shared(&self, offset: u64) -> Result<()> {
-        self.file.seek_shared(offset as i64, Whence::Start)
+        self.file.seek_shared(offset as i64, Ok(Whence::Start))
     }
 
     /// The file's size in bytes.
@@ -157,7 +158,7 @@ impl File {
 }
 
 fn access(at: At, transfer: Transfer, collective: bool) -> Access<'static> {
-    Access { at, transfer, datatype: None, collective }
+    Access { at, transfer, datatype: None, collective, refusal: None }
 }
 
 impl Drop for File {

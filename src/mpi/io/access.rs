@@ -9,6 +9,7 @@ use crate::datatype::{Datatype, External32, Sink, Source};
 use crate::mpi::coll::Scratch;
 use crate::mpi::engine::request::RequestId;
 use crate::mpi::{Error, ErrorClass, Result, Status};
+use crate::support::lock;
 
 /// The bytes that are converted from or to `external32` at a time.
 const CONVERTED: u64 = 4 << 20;
@@ -55,6 +56,8 @@ pub struct Access<'a> {
     pub datatype: Option<&'a Datatype>,
     /// Whether all ranks call it.
     pub collective: bool,
+    /// What the caller has found wrong with it, of which the other ranks must hear too.
+    pub refusal: Option<Error>,
 }
 
 /// Which split collective a call belongs to. An offset does not count.
@@ -81,15 +84,26 @@ impl OpenFile {
             return Err(fault);
         }
         let (label, collective) = (runtime.label_of(self.comm()), job.turn.is_some());
-        let future = async { job.run().await.into() };
+        let future = async {
+            let (file, writing) = (Arc::clone(&job.file), job.transfer.is_write());
+            // The program may free the request without looking at it.
+            job.run()
+                .await
+                .inspect_err(|error| {
+                    if writing {
+                        lock(&file.failed_write).get_or_insert_with(|| error.clone());
+                    }
+                })
+                .into()
+        };
         if collective { runtime.spawn(label, future) } else { runtime.spawn_local(label, future) }
     }
 
     /// The first half of a split collective.
-    pub fn begin(&self, access: Access) -> Result<()> {
+    pub fn begin(&self, mut access: Access) -> Result<()> {
         if self.state().split.is_some() {
             let why = "has a split collective in progress already; end that first";
-            return Err(self.0.disk.refusal(ErrorClass::Io, why));
+            access.refusal = Some(self.0.disk.refusal(ErrorClass::Io, why));
         }
         let split = Split { at: access.at, writing: access.transfer.is_write() };
         let request = self.start(access)?;
@@ -109,7 +123,7 @@ impl OpenFile {
     /// Checks an access and moves the pointers. A collective one that is wrong on this rank still
     /// takes part, with a fault and no data.
     fn prepare(&self, access: Access) -> Result<Job> {
-        let Access { at, transfer, datatype, collective } = access;
+        let Access { at, transfer, datatype, collective, refusal } = access;
         let mut state = self.state();
         let mut job = Job {
             file: Arc::clone(&self.0),
@@ -122,7 +136,8 @@ impl OpenFile {
             fault: None,
             transfer,
         };
-        let mut placed = self.measure(&mut job, at, datatype).and_then(|(len, etypes)| {
+        let measured = refusal.map_or_else(|| self.measure(&mut job, at, datatype), Err);
+        let mut placed = measured.and_then(|(len, etypes)| {
             job.start = match at {
                 At::Offset(offset) => {
                     Start::Known(job.view.positions(not_negative(offset, "the offset")?, len)?)
@@ -181,6 +196,10 @@ impl OpenFile {
             })?;
             len = External32::size(datatype, count)?;
             job.conversion = Some(External32::new(datatype, count));
+        }
+        if writing && job.view.piles_up(len) {
+            let why = "has a filetype of extent 0, so this write would overwrite itself";
+            return Err(disk.refusal(ErrorClass::Type, why));
         }
         Ok((len, job.view.etypes_in(len)?))
     }

@@ -32,8 +32,9 @@ impl OpenFile {
         let (team, keeper, hints) = (self.team(), &self.0.keeper, self.state().hints);
         let sequential = self.mode().contains(Mode::SEQUENTIAL);
         let (view, hints) = self.block_on(async {
-            let own = encoding.as_ref().map_or(u64::MAX, |&encoding| encoding as u64);
-            let same = team.require_same([own, 0], "the data representation").await;
+            // Every rank's earlier calls have moved the shared pointer after this.
+            let encoding = team.agree(encoding).await?;
+            team.require_same([encoding as u64, 0], "the data representation").await?;
             let current = if sequential { team.on_first(keeper.advance(0)).await? } else { 0 };
             let displacement = match (displacement, sequential) {
                 (Some(given), false) => not_negative(given, "the displacement"),
@@ -43,9 +44,7 @@ impl OpenFile {
                     "the displacement must be MPI_DISPLACEMENT_CURRENT in sequential mode, and only there",
                 )),
             };
-            let view = encoding.and_then(|encoding| {
-                same.and_then(|()| FileView::new(displacement?, etype, filetype, encoding))
-            });
+            let view = displacement.and_then(|at| FileView::new(at, etype, filetype, encoding));
             let view = team.agree(view).await?;
             let reset = if team.comm.rank() == 0 { keeper.swap(0).await } else { Ok(0) };
             // No rank gets past this before the pointer is reset.
@@ -90,10 +89,11 @@ impl OpenFile {
     }
 
     /// `MPI_File_seek_shared`
-    pub fn seek_shared(&self, offset: i64, whence: Whence) -> Result<()> {
+    pub fn seek_shared(&self, offset: i64, whence: Result<Whence>) -> Result<()> {
         self.require_random_access()?;
         let (team, keeper) = (self.team(), &self.0.keeper);
         self.block_on(async {
+            let whence = team.agree(whence).await?;
             team.require_same([offset as u64, whence as u64], "the place to seek").await?;
             let seek = async {
                 keeper.swap(self.destination(keeper.advance(0).await?, offset, whence)?).await
@@ -143,7 +143,7 @@ impl OpenFile {
 
     /// `MPI_File_sync`
     pub fn sync(&self) -> Result<()> {
-        self.block_on(self.team().agree(self.0.disk.flush()))?;
+        self.block_on(self.team().agree(self.0.take_failed_write().and(self.0.disk.flush())))?;
         self.0.refresh();
         Ok(())
     }

@@ -41,6 +41,8 @@ pub struct Disk {
     pub is_local: bool,
     /// Something was written since the last flush.
     dirty: AtomicBool,
+    /// Why a flush failed. The kernel says so only once, although the data stays lost.
+    lost: OnceLock<Errno>,
     /// Made for the first batch, and `None` if that is denied.
     ring: OnceLock<Mutex<Option<IoUring>>>,
 }
@@ -49,6 +51,12 @@ impl Disk {
     /// With `permissions`, it creates the file if the mode says so.
     pub fn open(name: &Path, mode: Mode, permissions: Option<u32>) -> Result<Self> {
         let path = without_prefix(name);
+        // Opening one would wait for its other end.
+        if fs::stat(path).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Fifo)
+        {
+            let message = format_args!("cannot open {}: it is a pipe", path.display());
+            return Err(Error::new(ErrorClass::BadFile, message));
+        }
         let mut flags = OFlags::CLOEXEC | OFlags::NOCTTY;
         flags.set(OFlags::WRONLY, mode.contains(Mode::WRITE_ONLY));
         flags.set(OFlags::RDWR, mode.contains(Mode::READ_WRITE));
@@ -75,6 +83,7 @@ impl Disk {
             path: std::path::absolute(path).unwrap_or_else(|_| path.into()),
             block: block.max(1),
             dirty: AtomicBool::new(false),
+            lost: OnceLock::new(),
             ring: OnceLock::new(),
             file,
         })
@@ -189,12 +198,14 @@ impl Disk {
     }
 
     pub fn resize(&self, size: u64) -> Result<()> {
+        self.dirty.store(true, Relaxed);
         retry_on_intr(|| fs::ftruncate(&self.file, size))
             .map_err(|errno| failure(format_args!("give {size} bytes to"), &self.path, errno))
     }
 
     /// Reserves the first `size` bytes. Where that cannot be asked for, it appends zeros.
     pub fn reserve(&self, size: u64) -> Result<()> {
+        self.dirty.store(true, Relaxed);
         match retry_on_intr(|| fs::fallocate(&self.file, FallocateFlags::empty(), 0, size)) {
             _ if size == 0 => Ok(()),
             Err(Errno::OPNOTSUPP) => {
@@ -212,14 +223,15 @@ impl Disk {
 
     /// Waits until what this rank has written is in storage.
     pub fn flush(&self) -> Result<()> {
-        if !self.dirty.swap(false, Relaxed) {
-            return Ok(());
+        if self.dirty.swap(false, Relaxed) {
+            match retry_on_intr(|| fs::fdatasync(&self.file)) {
+                // A device such as /dev/null has no storage.
+                Ok(()) | Err(Errno::INVAL) => {}
+                Err(errno) => _ = self.lost.set(errno),
+            }
         }
-        match retry_on_intr(|| fs::fdatasync(&self.file)) {
-            // A device such as /dev/null has no storage.
-            Ok(()) | Err(Errno::INVAL) => Ok(()),
-            Err(errno) => Err(failure("store what was written to", &self.path, errno)),
-        }
+        let failed = |&errno: &Errno| Err(failure("store what was written to", &self.path, errno));
+        self.lost.get().map_or(Ok(()), failed)
     }
 
     /// Makes this host forget what it has cached, so that it sees what others have flushed.

@@ -89,10 +89,16 @@ impl Hints {
         (choice != AUTOMATIC).then_some(choice == ALWAYS)
     }
 
-    /// The bytes of the file that an aggregator deals with at a time: whole stripes.
+    /// The bytes of the file that an aggregator deals with at a time: whole stripes, or a stripe
+    /// halved up to six times.
     pub fn window(&self) -> u64 {
-        let most = if self.is_local != 0 { LOCAL_WINDOW } else { u64::MAX };
-        ((self.buffer / WINDOWS_IN_BUFFER).min(most) / self.stripe).max(1) * self.stripe
+        let room = self.buffer / WINDOWS_IN_BUFFER;
+        let most = if self.is_local != 0 { room.min(LOCAL_WINDOW) } else { room };
+        let mut window = (most / self.stripe).max(1) * self.stripe;
+        while window > room && window.is_multiple_of(2) && self.stripe / window < u64::BITS.into() {
+            window /= 2;
+        }
+        window
     }
 }
 

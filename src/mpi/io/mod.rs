@@ -49,6 +49,8 @@ struct Shared {
     hosts: Hosts,
     keeper: Keeper,
     state: Mutex<State>,
+    /// The first nonblocking write to fail since the last sync.
+    failed_write: Mutex<Option<Error>>,
 }
 
 struct State {
@@ -101,6 +103,12 @@ impl OpenFile {
 }
 
 impl Shared {
+    fn take_failed_write(&self) -> Result<()> {
+        lock(&self.failed_write).take().map_or(Ok(()), |error| {
+            Err(Error::new(error.class(), format_args!("an earlier write failed: {error}")))
+        })
+    }
+
     /// Lets the file's other hosts, if any, see what this rank has written.
     fn publish(&self) -> Result<()> {
         if self.hosts.are_many() { self.disk.flush() } else { Ok(()) }

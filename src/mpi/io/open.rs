@@ -34,7 +34,15 @@ impl OpenFile {
         }
         let view = Arc::new(FileView::whole());
         let state = Mutex::new(State { view, position, atomic: false, hints, split: None });
-        Ok(Self(Arc::new(Shared { comm, disk, mode, hosts, keeper, state })))
+        Ok(Self(Arc::new(Shared {
+            comm,
+            disk,
+            mode,
+            hosts,
+            keeper,
+            state,
+            failed_write: Mutex::default(),
+        })))
     }
 
     /// The collective part of `MPI_File_close`, after which the file is only to be dropped.
@@ -51,7 +59,8 @@ impl OpenFile {
             let doomed = mode.contains(Mode::DELETE_ON_CLOSE);
             let is_safe = disk.is_local && !hosts.are_many();
             let flushed = if doomed || is_safe { Ok(()) } else { disk.flush() };
-            let closed = team.agree(unended.transpose().and(flushed)).await;
+            let closed =
+                team.agree(unended.transpose().and(self.0.take_failed_write()).and(flushed)).await;
             if doomed {
                 let delete = async {
                     match delete_file(disk.path()) {

@@ -16,6 +16,7 @@ const CLASSES: &[ErrorClass] = {
         Amode,
         Arg,
         BadFile,
+        Buffer,
         Count,
         FileExists,
         FileInUse,

@@ -133,6 +133,11 @@ impl FileView {
         positions().ok_or_else(|| outside(start))
     }
 
+    /// Whether `len` bytes need several copies of a filetype that all lie in one place.
+    pub(super) fn piles_up(&self, len: u64) -> bool {
+        self.tile.extent() == 0 && len > self.tile.size()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.tile.size() == 0
     }
@@ -183,7 +188,8 @@ impl FileView {
 
     /// The first etype that starts past the last byte of a file of `size` bytes.
     pub(super) fn end(&self, size: u64) -> u64 {
-        let most = if self.is_empty() { 0 } else { i64::MAX as u64 };
+        let repeats = !self.is_empty() && self.tile.extent() > 0;
+        let most = if repeats { i64::MAX as u64 } else { self.tile.size() };
         self.first_from(size, 0..most).div_ceil(self.unit)
     }
 

@@ -21,6 +21,7 @@ use super::access::{Pass, Passed, Transfer};
 use super::directly;
 use super::team::Team;
 use crate::mpi::Result;
+use crate::mpi::coll::Scratch;
 use round::Round;
 
 /// What each rank tells the others first.
@@ -32,8 +33,10 @@ struct Summary {
     end: u64,
     /// For a read, the size of the file.
     size: u64,
-    ascends: u32,
-    again: u32,
+    ascends: u16,
+    again: u16,
+    /// It is an aggregator, and has no memory for a window.
+    failed: u32,
 }
 
 pub(super) async fn run(mut pass: Pass<'_>, team: Team<'_>, again: bool) -> Result<Passed> {
@@ -46,9 +49,18 @@ pub(super) async fn run(mut pass: Pass<'_>, team: Team<'_>, again: bool) -> Resu
         positions => (offset(positions.start), offset(positions.end - 1) + 1),
     };
     let (ascends, again) = (view.ascends(&pass.positions).into(), again.into());
-    let own = Summary { start, end, size: *size.as_ref().unwrap_or(&0), ascends, again };
+    let aggregates =
+        file.hosts.candidates[..pass.hints.aggregators as usize].contains(&team.comm.rank());
+    let buffer = Scratch::new(if aggregates { pass.hints.window() } else { 0 });
+    let failed = buffer.is_err().into();
+    let own = Summary { start, end, size: *size.as_ref().unwrap_or(&0), ascends, again, failed };
     let mut all = team.share(own).await?;
     file.refresh();
+    let buffer = match buffer {
+        Ok(buffer) if all.iter().all(|rank| rank.failed == 0) => buffer,
+        // The others hear why when the call ends.
+        other => return Ok(Passed { bytes: other.map(|_| 0), again: false }),
+    };
 
     let again = all.iter().any(|rank| rank.again != 0);
     let file_size = all.iter().map(|rank| rank.size).max().unwrap_or(0);
@@ -70,10 +82,10 @@ pub(super) async fn run(mut pass: Pass<'_>, team: Team<'_>, again: bool) -> Resu
             let round = Round::plan(&pass, team, window, position).await?;
             let ended = match pass.transfer {
                 Transfer::Read(sink) => {
-                    join(read::ask(&round, sink), read::serve(&round, sink)).await
+                    join(read::ask(&round, sink), read::serve(&round, sink, &buffer)).await
                 }
                 Transfer::Write(source) => {
-                    join(write::give(&round, source), write::collect(&round, source)).await
+                    join(write::give(&round, source), write::collect(&round, source, &buffer)).await
                 }
             };
             let ended = ended?;
@@ -81,6 +93,13 @@ pub(super) async fn run(mut pass: Pass<'_>, team: Team<'_>, again: bool) -> Resu
             next = round.next;
         }
         outcome
+    } else if !all_ascend && writing && file.hosts.are_many() {
+        file.keeper.lock().await?;
+        file.refresh();
+        let written = directly::run(&pass).await;
+        let published = file.publish();
+        file.keeper.unlock().await?;
+        published.and(written)
     } else {
         directly::run(&pass).await
     };

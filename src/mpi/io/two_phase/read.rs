@@ -37,12 +37,9 @@ pub async fn ask(round: &Round<'_>, sink: &Sink) -> Result<()> {
 
 /// Reads and deals out this rank's windows. After the disk has failed, which is the inner error,
 /// it deals out zeros.
-pub async fn serve(round: &Round<'_>, sink: &Sink) -> Result<Result<()>> {
-    if round.duties.is_empty() {
-        return Ok(Ok(()));
-    }
+pub async fn serve(round: &Round<'_>, sink: &Sink, buffer: &Scratch) -> Result<Result<()>> {
     let (questions, answers) = (round.team.requests(), round.team.answers());
-    let (buffer, mut wanted, mut read) = (Scratch::new(round.width)?, Coverage::default(), Ok(()));
+    let (mut wanted, mut read) = (Coverage::default(), Ok(()));
     let mut backlog = Backlog::<Parcel<Scratch>>::new(round.allowance());
     for (window, ranks) in &round.duties {
         let mut patterns = Vec::new();

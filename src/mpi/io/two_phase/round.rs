@@ -43,7 +43,9 @@ impl<'a> Round<'a> {
         let (width, count, Range { start, end }) =
             (pass.hints.window(), pass.hints.aggregators, pass.positions.clone());
         let aggregators = &pass.file.hosts.candidates[..count as usize];
-        let first = window - window % count;
+        // The windows of one stripe have one aggregator. Their number divides `WINDOWS`.
+        let group = (pass.hints.stripe / width).max(1);
+        let first = window - window % (count * group);
         let (mut shares, mut masks) = (Vec::new(), vec![0_u64; team.comm.size() as usize]);
         let later = loop {
             let Some(offset) = pass.view.offset(position).filter(|_| position < end) else {
@@ -55,8 +57,9 @@ impl<'a> Round<'a> {
             }
             let most = end.min(position + width);
             let positions = position..pass.view.first_from((window + 1) * width, position..most);
-            let aggregator = aggregators[(window % count) as usize];
-            masks[aggregator as usize] |= 1 << ((window - first) / count);
+            let aggregator = aggregators[(window / group % count) as usize];
+            masks[aggregator as usize] |=
+                1 << ((window - first) / (count * group) * group + window % group);
             position = positions.end;
             let bytes = positions.start - start..positions.end - start;
             shares.push(Share { window, aggregator, positions, bytes });
@@ -67,7 +70,8 @@ impl<'a> Round<'a> {
         let duty = |index: u64, bit: u64| {
             let has_data = |rank: &u32| heard[*rank as usize][0] >> bit & 1 != 0;
             let ranks: Vec<u32> = (0..team.comm.size()).filter(has_data).collect();
-            (!ranks.is_empty()).then_some((first + bit * count + index, ranks))
+            (!ranks.is_empty())
+                .then_some((first + (bit / group * count + index) * group + bit % group, ranks))
         };
         let duties = match aggregators.iter().position(|&rank| rank == team.comm.rank()) {
             Some(index) => (0..WINDOWS).filter_map(|bit| duty(index as u64, bit)).collect(),

@@ -38,12 +38,8 @@ pub async fn give(round: &Round<'_>, source: &Source) -> Result<()> {
 
 /// Assembles and writes this rank's windows. After the disk has failed, which is the inner error,
 /// it still takes what the others send.
-pub async fn collect(round: &Round<'_>, source: &Source) -> Result<Result<()>> {
-    if round.duties.is_empty() {
-        return Ok(Ok(()));
-    }
-    let (buffer, mut covered, mut written) =
-        (Scratch::new(round.width)?, Coverage::default(), Ok(()));
+pub async fn collect(round: &Round<'_>, source: &Source, buffer: &Scratch) -> Result<Result<()>> {
+    let (mut covered, mut written) = (Coverage::default(), Ok(()));
     let mut senders: Vec<u32> = round.duties.iter().flat_map(|duty| duty.1.clone()).rev().collect();
     senders.retain(|&rank| rank != round.rank());
     let mut inbox = Inbox { round, senders, backlog: Backlog::new(round.width) };
@@ -63,7 +59,7 @@ pub async fn collect(round: &Round<'_>, source: &Source) -> Result<Result<()>> {
         }
         // The next window's data travels while this one is written.
         inbox.fill().await?;
-        written = written.and_then(|()| write_out(round, *window, &buffer, &covered));
+        written = written.and_then(|()| write_out(round, *window, buffer, &covered));
         covered.clear();
         pause(round.team.comm).await;
     }
