@@ -35,6 +35,7 @@ static WORLD_MODEL: OnceLock<WorldModel> = OnceLock::new();
 pub struct Process {
     pub runtime: Arc<Runtime>,
     pub world: Communicator,
+    pub own: Communicator,
     pub tag_limit: c_int,
     pub app_number: c_int,
     first_thread: ThreadId,
@@ -61,6 +62,7 @@ pub fn add_user(started: &Started) -> Result {
             app_number: runtime.app_number() as c_int,
             runtime,
             world: started.world.clone(),
+            own: started.own.clone(),
             first_thread: thread::current().id(),
         });
     }
@@ -86,6 +88,7 @@ pub fn start(thread_level: c_int) -> Result {
     let job = Job::open_world(endpoint::Builder::default())?;
     add_user(&job.started)?;
     Comm::define_all(&job.started)?;
+    raw::join_parents(&job.started.world)?.map_or(Ok(()), Comm::define_parent)?;
     WORLD_MODEL.get_or_init(|| WorldModel {
         job,
         thread_level,

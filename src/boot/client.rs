@@ -127,6 +127,10 @@ impl Bootstrap for Client {
         self.rank
     }
 
+    fn parent(&self) -> Option<super::Parent> {
+        super::Parent::from_env()
+    }
+
     fn size(&self) -> u32 {
         self.size
     }

@@ -21,6 +21,7 @@ mod inherited;
 mod launcher;
 #[doc(hidden)]
 pub mod mapping;
+mod parent;
 mod pmix;
 mod shared;
 mod threads;
@@ -28,6 +29,8 @@ mod threads;
 pub mod wire;
 
 use launcher::Launcher;
+#[doc(hidden)]
+pub use parent::Parent;
 #[doc(hidden)]
 pub use shared::SharedLink;
 
@@ -47,6 +50,12 @@ pub trait Bootstrap: Send {
     /// Whether some rank runs on another host. If not, no network port is opened unasked.
     fn spans_hosts(&self) -> bool {
         false
+    }
+
+    /// The job that spawned this one, if any did.
+    #[doc(hidden)]
+    fn parent(&self) -> Option<Parent> {
+        None
     }
 
     /// Publishes this rank's address (up to 1 MiB of printable ASCII) and waits until every rank has.

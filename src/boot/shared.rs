@@ -43,6 +43,10 @@ impl Bootstrap for &'static SharedLink {
         lock(&self.link).spans_hosts()
     }
 
+    fn parent(&self) -> Option<super::Parent> {
+        lock(&self.link).parent()
+    }
+
     fn exchange(&mut self, address: &str) -> Result<(), Error> {
         lock(&self.link).exchange(address)
     }

@@ -81,6 +81,11 @@ impl Communicator {
         Self::assemble_with(context, rank, group, contexts, None)
     }
 
+    /// The library's own, between two processes that know each other as rank 0.
+    pub(crate) fn pair(context: Context, other: Process, its_context: u64) -> Self {
+        Self::assemble(context, 0, Group::consecutive(other, 1), ContextIds::Same(its_context))
+    }
+
     /// With `local`, an intercommunicator between its ranks and `peers`.
     pub(crate) fn assemble_with(
         context: Context,
@@ -89,6 +94,7 @@ impl Communicator {
         contexts: ContextIds,
         local: Option<Self>,
     ) -> Self {
+        context.connect_to(&peers);
         let known = !matches!(&contexts, ContextIds::ByRank(ids) if ids.get().is_none());
         Self(Arc::new(Shared {
             context,

@@ -6,6 +6,7 @@ mod coll;
 mod communicator;
 mod construct;
 mod controls;
+mod dynamic;
 mod engine;
 mod envelope;
 mod error;

@@ -14,6 +14,9 @@ pub use super::construct::{
     intercomm_from_groups, name_resource,
 };
 pub use super::controls::{CATEGORIES, CONTROLS, Category, Control, Unwritten};
+pub use super::dynamic::names::{lookup_name, publish_name, unpublish_name};
+pub use super::dynamic::port::{accept, close_port, connect, join, open_port};
+pub use super::dynamic::spawn::{Program, join_parents, spawn};
 pub use super::engine::completion::{Completion, Harvest, Quorum, Selected};
 pub use super::engine::point_to_point::partitioned::{precv_init, psend_init};
 pub use super::engine::point_to_point::{

@@ -96,6 +96,9 @@ settings! {
     peer_timeout: Duration = "WEFT_PEER_TIMEOUT", "30s";
     /// Every part of an MPI job must be the same build. Off: one wire version is enough.
     same_build: bool = "WEFT_SAME_BUILD", "on";
+    /// Where MPI_Publish_name keeps its files. Hosts that share it share the names. Empty: TMPDIR,
+    /// or /tmp.
+    name_directory: String = "WEFT_NAME_DIRECTORY", "";
     /// The command that starts the launcher's helper on another host, split as a shell would.
     ssh: String = "WEFT_SSH", "ssh";
 }

@@ -8,6 +8,7 @@ pub mod communicators;
 pub mod constructors;
 pub mod contents;
 pub mod datatypes;
+pub mod dynamic;
 pub mod environment;
 pub mod errors;
 pub mod file_access;

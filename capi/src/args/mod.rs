@@ -10,6 +10,7 @@
 
 mod arrays;
 mod buffer;
+mod command;
 mod form;
 mod parts;
 mod status;
@@ -20,6 +21,7 @@ use std::ffi::c_int;
 
 pub use arrays::{CountedArray, Integers, OpenArray, Unmeasured};
 pub use buffer::{Buffer, aliased};
+pub use command::{Text, WordLists, Words};
 pub use form::Form;
 pub use parts::{BOTH, Layout, Part, Parts, RECEIVE, SEND, Types};
 pub use status::{StatusOut, StatusesOut};

@@ -24,6 +24,9 @@ static SELF_HAS_HANDLER: AtomicBool = AtomicBool::new(false);
 static FREED: Mutex<VecDeque<(abi::Comm, Attached)>> = Mutex::new(VecDeque::new());
 const REMEMBERED: usize = 1024;
 
+/// In a spawned job, until it is freed.
+static PARENT: Mutex<Option<abi::Comm>> = Mutex::new(None);
+
 pub struct Comm {
     communicator: Communicator,
     handle: abi::Comm,
@@ -53,6 +56,16 @@ impl Comm {
         Ok(())
     }
 
+    pub fn define_parent(communicator: Communicator) -> Result {
+        let handle = Self::adopt(communicator, abi::MPI_ERRORS_ARE_FATAL)?;
+        *lock(&PARENT) = Some(handle);
+        Self::find(handle, "parent")?.name.set(b"MPI_COMM_PARENT")
+    }
+
+    pub fn parent() -> Option<abi::Comm> {
+        *lock(&PARENT)
+    }
+
     /// Gives a handle to a communicator made from this one, whose error handler it inherits.
     pub fn derive(&self, communicator: Communicator) -> Result<abi::Comm> {
         let errhandler = self.errhandler.share()?;
@@ -74,6 +87,7 @@ impl Comm {
     /// Frees a handle. Requests that outlive it still get its error handler.
     pub fn free(place: Out<abi::Comm>) -> Result {
         let Self { handle, errhandler, .. } = Self::retire(place)?;
+        lock(&PARENT).take_if(|parent| *parent == handle);
         let mut freed = lock(&FREED);
         freed.truncate(REMEMBERED - 1);
         freed.push_front((handle, errhandler));

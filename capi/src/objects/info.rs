@@ -23,6 +23,15 @@ impl InfoObject {
         Ok(())
     }
 
+    /// The copy that a call which takes hints gets. It is empty for `MPI_INFO_NULL`.
+    pub fn hints(handle: abi::Info, name: &'static str) -> Result<Info> {
+        Ok(if handle == abi::MPI_INFO_NULL {
+            Info::new()
+        } else {
+            Self::open(handle, name)?.clone()
+        })
+    }
+
     pub fn open<'call>(handle: abi::Info, name: &'static str) -> Result<MutexGuard<'call, Info>> {
         let object =
             if handle == abi::MPI_INFO_ENV { &*ENVIRONMENT } else { Self::find(handle, name)? };
@@ -30,7 +39,4 @@ impl InfoObject {
     }
 }
 
-// A call that takes hints gets a copy, which is empty for `MPI_INFO_NULL`.
-from_c!(|raw: abi::Info, name| -> Info {
-    Ok(if raw == abi::MPI_INFO_NULL { Info::new() } else { InfoObject::open(raw, name)?.clone() })
-});
+from_c!(|raw: abi::Info, name| -> Info { InfoObject::hints(raw, name) });

@@ -42,6 +42,8 @@ pub struct PeerState {
     pub known: bool,
     /// Its hello has come. It says one, so another means that it has hung up and called again.
     pub greeted: bool,
+    /// The key and the alias that it is called with, if they are not the endpoint's own.
+    pub pass: Option<Box<(crate::transport::Key, u64)>>,
     pub said_goodbye: bool,
     pub frames_received: u64,
     pub eager_limit: u64,
@@ -103,6 +105,7 @@ impl PeerState {
             id: None,
             known: false,
             greeted: false,
+            pass: None,
             said_goodbye: false,
             frames_received: 0,
             eager_limit: 0,

@@ -134,7 +134,7 @@ impl Roster {
                  use the same release of Weft on both sides"
             ));
         }
-        if self.proof(&hello) != Proof::from_bytes(zerocopy::transmute!(proof)) {
+        if self.proof(peer, &hello) != Proof::from_bytes(zerocopy::transmute!(proof)) {
             return Err(WRONG_KEY.to_owned());
         }
         let called = self.by_id.get(&from).copied().filter(|known| {
@@ -167,9 +167,15 @@ impl Roster {
         Ok(greeting)
     }
 
-    fn proof(&self, &Hello { wire, from, to, alias, .. }: &Hello) -> Proof {
+    fn proof(&self, peer: Peer, &Hello { wire, from, to, alias, .. }: &Hello) -> Proof {
         let prove = |key: &Key| key.prove("hello", &[[wire, from, to, alias].as_bytes()]);
-        self.key.as_ref().map_or(Proof::from_bytes([0; 32]), prove)
+        self.pass(peer).0.map_or(Proof::from_bytes([0; 32]), prove)
+    }
+
+    /// The key and the alias for the link that a peer was made for.
+    fn pass(&self, peer: Peer) -> (Option<&Key>, u64) {
+        let own = self.peers.get(peer.0).and_then(|state| state.pass.as_deref());
+        own.map_or((self.key.as_ref(), self.alias), |(key, alias)| (Some(key), *alias))
     }
 
     pub fn link_closed(&mut self, route: Route, cause: transport::Error) {
@@ -198,6 +204,15 @@ impl Roster {
 impl Messenger {
     /// The peer at `address`, which may be this endpoint's own. It can be sent to at once.
     pub fn connect(&mut self, address: &Address) -> Result<Peer, Error> {
+        self.connect_as(address, None)
+    }
+
+    /// Like [`connect`](Self::connect), with that endpoint's key and an alias that it will know.
+    pub fn connect_as(
+        &mut self,
+        address: &Address,
+        pass: Option<(Key, u64)>,
+    ) -> Result<Peer, Error> {
         if let Some(&peer) = address.id.and_then(|id| self.roster.by_id.get(&id)) {
             return Ok(peer);
         }
@@ -208,7 +223,7 @@ impl Messenger {
         };
         let peer = self.roster.add(route);
         if let Some(state) = self.roster.peers.get_mut(peer.0) {
-            (state.id, state.known) = (address.id, true);
+            (state.id, state.known, state.pass) = (address.id, true, pass.map(Box::new));
         }
         self.roster.by_id.extend(address.id.map(|id| (id, peer)));
         self.say_hello(peer, address.id);
@@ -261,8 +276,8 @@ impl Messenger {
             Hello { wire: WIRE_VERSION.into(), from: 0, to: 0, alias: 0, proof: [1; 4] };
         if state.known {
             (hello.from, hello.to, hello.alias) =
-                (self.roster.own_id, to.unwrap_or(0), self.roster.alias);
-            hello.proof = zerocopy::transmute!(*self.roster.proof(&hello).as_bytes());
+                (self.roster.own_id, to.unwrap_or(0), self.roster.pass(peer).1);
+            hello.proof = zerocopy::transmute!(*self.roster.proof(peer, &hello).as_bytes());
         }
         self.control(peer, Control::Hello(hello));
     }

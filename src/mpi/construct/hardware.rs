@@ -73,7 +73,7 @@ impl Resource {
     pub(super) fn instance(self, comm: &Communicator) -> Option<u64> {
         let runtime = comm.runtime();
         let name = match self {
-            Job => runtime.job_identity().to_string(),
+            Job => runtime.job_identity.to_string(),
             Process => runtime.identity(comm.group().process(comm.rank())).to_string(),
             SharedMemory => match runtime.memory_domain() {
                 Some(domain) => domain.to_string(),

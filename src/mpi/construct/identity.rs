@@ -1,25 +1,31 @@
-//! How processes are named to each other. A [`Process`] means something only to its holder, so
-//! every one that is sent passes through here.
+//! How groups are told to each other. A [`Process`](crate::mpi::group::Process) means something only
+//! to its holder. Within a job its identity is enough, and between jobs its card goes too.
+
+use zerocopy::IntoBytes;
 
 use super::team::out_of_step;
 use crate::mpi::engine::runtime::Runtime;
-use crate::mpi::group::Process;
 use crate::mpi::{Group, Result};
 
 impl Runtime {
-    /// A process's name on the wire, which is the same whoever gives it: its rank in the job.
-    pub(super) fn identity(&self, process: Process) -> u64 {
-        process.0.into()
+    /// The cards of a group, as words.
+    pub(super) fn introduce(&self, group: &Group) -> Result<Vec<u64>> {
+        let cards = group.processes().map(|process| Ok(format!("{} ", self.card(process)?)));
+        let text: String = cards.collect::<Result<_>>()?;
+        let mut words = vec![u64::from_le_bytes([b' '; 8]); text.len().div_ceil(8)];
+        words.as_mut_bytes()[..text.len()].copy_from_slice(text.as_bytes());
+        Ok(words)
     }
 
-    /// The same for all the processes of one job.
-    pub(super) fn job_identity(&self) -> u64 {
-        0
-    }
-
-    /// The group with these identities, which this process is not in.
-    pub(super) fn recognise(&self, identities: &[u64]) -> Result<Group> {
-        let process = |&identity: &u64| identity.try_into().map(Process).map_err(|_| out_of_step());
-        identities.iter().map(process).collect::<Result<_>>().map(Group::listed)
+    /// The group with these cards or, if there are none, these identities. This process is not in it.
+    pub(super) fn recognise(&self, identities: &[u64], cards: &[u64]) -> Result<Group> {
+        let members: Option<Vec<_>> = if cards.is_empty() {
+            identities.iter().map(|&identity| self.own_process(identity)).collect()
+        } else {
+            let cards = str::from_utf8(cards.as_bytes()).unwrap_or_default().split_whitespace();
+            cards.map(|card| Some(self.meet(card.parse().ok()?))).collect()
+        };
+        let members = members.filter(|members| members.len() == identities.len());
+        members.map(Group::listed).ok_or_else(out_of_step)
     }
 }

@@ -91,14 +91,23 @@ impl<'a> Bridge<'a> {
         Ok(Self { team: Team::tagged(comm, tag), rank, process: comm.destination(rank).0 })
     }
 
-    /// Trades the groups' identities, followed by their context ids.
+    /// Trades the groups' identities and context ids, and between jobs their cards. It gives the
+    /// other group's size and those three.
     async fn cross(self, runtime: &Runtime, group: &Group, ids: Vec<u64>) -> Result<Vec<u64>> {
         if group.rank_of(self.process).is_some() {
             return Err(overlap());
         }
         let identities = group.processes().map(|process| runtime.identity(process));
         let words: Vec<_> = identities.chain(ids).collect();
-        self.team.exchange_any(self.rank, &words, self.rank).await
+        let heard = self.team.exchange_any(self.rank, &words, self.rank).await?;
+        let size = heard.len() / 2;
+        let mut identities = words[..words.len() / 2].iter().chain(&heard[..size]);
+        let mut cards = Vec::new();
+        if identities.any(|&identity| runtime.own_process(identity).is_none()) {
+            cards =
+                self.team.exchange_any(self.rank, &runtime.introduce(group)?, self.rank).await?;
+        }
+        Ok([vec![size as u64], heard, cards].concat())
     }
 }
 
@@ -129,8 +138,9 @@ pub(super) fn connect<'a>(
         );
         return Err(Error::new(ErrorClass::Other, message));
     }
-    let (identities, ids) = words.split_at(words.len() / 2);
-    let remote = runtime.recognise(identities)?;
+    let (identities, rest) = words[1..].split_at(words[0] as usize);
+    let (ids, cards) = rest.split_at(identities.len());
+    let remote = runtime.recognise(identities, cards)?.with_session(group.session());
     if remote.intersection(group).size() > 0 {
         return Err(overlap());
     }

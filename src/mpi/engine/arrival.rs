@@ -167,10 +167,12 @@ impl Handler for Engine {
         self.ended(token, result);
     }
 
-    /// A rank's alias is its rank, so a reply needs no lookup, and its loss can be named.
+    /// An alias is a rank or else an identity, so a reply needs no lookup, and a loss can be named.
     fn joined(&mut self, peer: Peer, alias: u64) {
-        if alias < self.size.into() && self.peer(Process(alias as u32)).is_none() {
-            self.set_peer(Process(alias as u32), peer);
+        let is_rank = alias < self.size.into();
+        let process = if is_rank { Process(alias as u32) } else { self.stranger(alias) };
+        if self.peer(process).is_none() {
+            self.set_peer(process, peer);
         }
     }
 
@@ -180,8 +182,8 @@ impl Handler for Engine {
         let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
     }
 
-    fn left(&mut self, _: Peer, cause: endpoint::Error) {
-        if matches!(cause, endpoint::Error::Lost { .. }) {
+    fn left(&mut self, peer: Peer, cause: endpoint::Error) {
+        if matches!(cause, endpoint::Error::Lost { .. }) && !self.is_disconnected(peer) {
             self.fail(self.explain(cause));
         }
     }

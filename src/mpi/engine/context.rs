@@ -6,6 +6,7 @@ use super::Core;
 use super::arrival::Arrival;
 use super::matching::{Posted, Unexpected};
 use super::runtime::Runtime;
+use crate::mpi::Group;
 use crate::support::table::Key;
 
 /// Keeps a communicator's collectives apart from its user's messages.
@@ -24,6 +25,8 @@ pub struct Queues {
     /// By channel.
     pub matchers: [Matcher; 4],
     pub label: u32,
+    /// Its peers, if some are of another job.
+    pub connected: Option<Box<Group>>,
 }
 
 #[derive(Default)]

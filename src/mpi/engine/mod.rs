@@ -14,6 +14,7 @@ pub mod runtime;
 pub mod send_buffer;
 pub(crate) mod service;
 mod sharing;
+pub mod strangers;
 mod task;
 #[cfg(test)]
 mod task_tests;
@@ -45,6 +46,7 @@ pub(crate) struct Engine {
     probed: Table<(Arrival, u32)>,
     /// By process, for those that this rank has a link to.
     peers: Vec<Option<Peer>>,
+    strangers: strangers::Strangers,
     own_rank: u32,
     size: u32,
     /// Set when a rank is lost or the library is finalized. No receive waits after that.
@@ -74,6 +76,7 @@ impl Engine {
             _ => return error.into(),
         };
         let who = match self.peers.iter().position(|&known| known == Some(peer)) {
+            Some(index) if index >= self.size as usize => "a process of another job".to_owned(),
             Some(rank) => format!("rank {rank}"),
             None => "a peer".to_owned(),
         };

@@ -7,16 +7,16 @@ use super::context::Context;
 use super::point_to_point::partitioned::Transfers;
 use super::request::Work;
 use super::send_buffer::SendBuffer;
-use super::{Core, Engine, joining};
+use super::{Core, Engine, joining, strangers};
 use crate::Settings;
-use crate::boot::{self, Bootstrap};
+use crate::boot::{self, Bootstrap, Parent};
+use crate::endpoint::Builder;
 use crate::endpoint::driver::Driver;
-use crate::endpoint::{Address, Builder};
 use crate::mpi::communicator::ContextIds;
 use crate::mpi::group::{Group, Process};
 use crate::mpi::{Communicator, Error, ErrorClass, Result};
 use crate::support::table::Key;
-use crate::transport::{Company, Scan};
+use crate::transport::{self, Company, Scan};
 
 /// What all of a rank's communicators and requests share. Any thread may use it.
 pub struct Runtime {
@@ -30,7 +30,14 @@ pub struct Runtime {
     /// For buffered sends that have no nearer one.
     pub send_buffer: SendBuffer,
     settings: Settings,
-    rank: u32,
+    pub(super) rank: u32,
+    pub(super) size: u32,
+    pub(super) key: transport::Key,
+    /// The same for all the processes of one job.
+    pub(crate) job_identity: u64,
+    /// Whether it listens for other hosts without having been asked.
+    pub(crate) on_network: bool,
+    pub(crate) parent: Option<Parent>,
     app_number: u32,
 }
 
@@ -69,14 +76,15 @@ impl Runtime {
                 .iter()
                 .for_each(|unknown| eprintln!("weft: warning: {unknown}"));
         }
-        endpoint.setup.company =
-            if bootstrap.spans_hosts() { Company::ManyHosts } else { Company::OneHost };
+        let parent = bootstrap.parent();
+        let on_network = bootstrap.spans_hosts() || parent.as_ref().is_some_and(|it| it.on_network);
+        endpoint.setup.company = if on_network { Company::ManyHosts } else { Company::OneHost };
         endpoint.setup.speaks_for_host = boot::is_first_on_host();
         let (driver, settings) =
             endpoint.start(Engine { own_rank: rank, size, ..Engine::default() })?;
         let address = driver.with(|core| core.messenger.address());
         let key = joining::exchange(bootstrap.as_mut(), &address, &settings)?;
-        driver.with(|core| core.messenger.admit(Some(key), Some(rank.into())));
+        driver.with(|core| core.messenger.admit(Some(key.clone()), Some(rank.into())));
         let app_number = bootstrap.app_number();
         let runtime = Arc::new(Self {
             driver,
@@ -87,6 +95,11 @@ impl Runtime {
             send_buffer: SendBuffer::default(),
             settings,
             rank,
+            size,
+            job_identity: strangers::first_identity(&key),
+            key,
+            on_network,
+            parent,
             app_number,
         });
         runtime.start_progress_thread()?;
@@ -118,27 +131,24 @@ impl Runtime {
             && (0..comm.size()).all(|rank| comm.group().process(rank).0 < bootstrap.size())
     }
 
-    fn bootstrap(&self) -> MutexGuard<'_, Box<dyn Bootstrap>> {
+    pub(super) fn bootstrap(&self) -> MutexGuard<'_, Box<dyn Bootstrap>> {
         self.bootstrap.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Makes a peer of a process, on first use.
     #[cold]
     pub(super) fn connect(&self, process: Process) -> Result<()> {
-        let (own_address, failure) =
-            self.driver.with(|core| (core.messenger.address(), core.handler.failure.clone()));
-        failure.map_or(Ok(()), Err)?;
-        let address: Address = if process.0 == self.rank {
-            own_address
-        } else {
-            joining::address_of(self.bootstrap().as_mut(), process.0)?
-        };
+        self.check_alive()?;
+        let card = self.card(process)?;
+        let is_stranger = process.0 >= self.size;
+        let pass = is_stranger.then(|| (card.key, self.identity(Process(self.rank))));
         self.driver.with(|core| {
             // Another thread may have shut the library down meanwhile.
             core.handler.failure.clone().map_or(Ok(()), Err)?;
-            let peer = core.messenger.connect(&address).map_err(|error| {
-                let message =
-                    format_args!("rank {} cannot send to rank {}: {error}", self.rank, process.0);
+            let peer = core.messenger.connect_as(&card.address, pass).map_err(|error| {
+                let whom =
+                    if is_stranger { "another job".into() } else { format!("rank {}", process.0) };
+                let message = format_args!("rank {} cannot send to {whom}: {error}", self.rank);
                 Error::new(ErrorClass::ProcAborted, message)
             })?;
             core.handler.set_peer(process, peer);

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::boot::SharedLink;
 use crate::endpoint;
 use crate::mpi::raw::{Runtime, Started};
-use crate::mpi::{Error, ErrorClass, Result, controls};
+use crate::mpi::{Error, ErrorClass, Result, controls, dynamic};
 use crate::support::at_exit;
 
 static JOB: OnceLock<Result<Job>> = OnceLock::new();
@@ -142,11 +142,15 @@ impl Job {
     /// Where there was no `MPI_Finalize`, the ranks wait for each other now.
     fn close(&self) -> Result<()> {
         if self.closed.swap(true, SeqCst) {
-            Ok(())
-        } else if self.had_world.load(SeqCst) {
+            return Ok(());
+        }
+        dynamic::names::unpublish_all();
+        let left = if self.had_world.load(SeqCst) {
             self.runtime().leave(Ok(()))
         } else {
             self.runtime().finalize(&self.started.world)
-        }
+        };
+        dynamic::spawn::await_children();
+        left
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use weft::boot::Parent;
 
 use super::hosts::{self, Entry};
 use super::link::{App, Binding, Destination, Plan, Variable};
@@ -46,7 +47,7 @@ impl Job {
             hosts: vec![Host { name: hosts::own_name(), remote: None }],
             host_of: vec![0; ranks as usize],
             app_of: vec![0; ranks as usize],
-            variables: Vec::new(),
+            variables: parentage(),
             binding: Binding::default(),
             tag_output: false,
             kill_after: DEFAULT_KILL_AFTER,
@@ -89,6 +90,17 @@ impl Job {
     }
 }
 
+/// Tells the ranks who spawned the job, and hides from them who spawned any job around it.
+fn parentage() -> Vec<Variable> {
+    let names = [Parent::FOR_LAUNCHER, Parent::FOR_RANKS];
+    match names.map(std::env::var_os) {
+        [None, None] => Vec::new(),
+        [parent, _] => {
+            vec![(names[0].into(), "".into()), (names[1].into(), parent.unwrap_or_default())]
+        }
+    }
+}
+
 /// By the name that the user knows, since its links may lead elsewhere on another host.
 fn working_directory() -> Option<PathBuf> {
     let real = std::env::current_dir().ok()?;
@@ -107,7 +119,7 @@ pub fn describe(parts: Vec<Options>) -> Result<Job> {
         hosts: Vec::new(),
         host_of: Vec::new(),
         app_of: Vec::new(),
-        variables: Vec::new(),
+        variables: parentage(),
         binding: Binding {
             level: parts.iter().find_map(|part| part.bind_to),
             spread_over: mapping.spread_over,

@@ -68,7 +68,7 @@ impl<'a> Receive<'a> {
     #[inline(always)]
     fn begin(self, core: &mut Core, sink: Sink) -> Begun {
         let (context, channel) = (self.comm.context().key(), self.channel);
-        let (Some(pattern), Some(Queues { matchers, label })) =
+        let (Some(pattern), Some(Queues { matchers, label, .. })) =
             (self.pattern, core.handler.contexts.get_mut(context))
         else {
             return Begun::Done(Completion::of(Status::NULL, None), 0);

@@ -14,11 +14,10 @@ use rustc_hash::FxHashMap;
 
 use super::{check_rank, check_tag};
 use crate::datatype::{Sink, Source};
-use crate::mpi::communicator::ContextIds;
 use crate::mpi::engine::context::Context;
 use crate::mpi::engine::request::RequestId;
 use crate::mpi::engine::runtime::Runtime;
-use crate::mpi::{Communicator, Error, ErrorClass, Group, Rank, Result, Tag};
+use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Tag};
 use crate::support::lock;
 use receiver::Receiver;
 use sender::Sender;
@@ -148,13 +147,7 @@ impl Route {
 
     /// A communicator in which each side knows the other as rank 0, and sends to `context`.
     fn link(&self, peer: u32, context: u64) -> Communicator {
-        let group = Group::consecutive(self.comm.destination(peer).0, 1);
-        Communicator::assemble(
-            Context::reserve(self.runtime()),
-            0,
-            group,
-            ContextIds::Same(context),
-        )
+        Communicator::pair(Context::reserve(self.runtime()), self.comm.destination(peer).0, context)
     }
 
     fn check_partition(&self, partition: i32) -> Result<u32> {
