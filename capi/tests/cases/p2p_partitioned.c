@@ -49,7 +49,7 @@ static void transfer(int total, int send_step, int receive_step)
             continue;
         for (i = total / 4 * 3; i < total; i++)
             EQUAL(in[i * receive_step], round + i);
-        CHECK(total == 0 || !arrived(2), "a partition arrived before all of it was ready");
+        CHECK(!arrived(2), "a partition arrived before all of it was ready");
         MPI_Barrier(MPI_COMM_WORLD);
         FAILS(MPI_Pready_list(2, twice, send), MPI_ERR_ARG);
         FAILS(MPI_Pready(6, send), MPI_ERR_ARG);

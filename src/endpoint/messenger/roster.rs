@@ -134,7 +134,9 @@ impl Roster {
                  use the same release of Weft on both sides"
             ));
         }
-        if self.proof(peer, &hello) != Proof::from_bytes(zerocopy::transmute!(proof)) {
+        // A backend may make one link of two calls that cross, each with the other side's key.
+        let proof = Proof::from_bytes(zerocopy::transmute!(proof));
+        if [self.pass(peer).0, self.key.as_ref()].iter().all(|&key| prove(key, &hello) != proof) {
             return Err(WRONG_KEY.to_owned());
         }
         let called = self.by_id.get(&from).copied().filter(|known| {
@@ -167,11 +169,6 @@ impl Roster {
         Ok(greeting)
     }
 
-    fn proof(&self, peer: Peer, &Hello { wire, from, to, alias, .. }: &Hello) -> Proof {
-        let prove = |key: &Key| key.prove("hello", &[[wire, from, to, alias].as_bytes()]);
-        self.pass(peer).0.map_or(Proof::from_bytes([0; 32]), prove)
-    }
-
     /// The key and the alias for the link that a peer was made for.
     fn pass(&self, peer: Peer) -> (Option<&Key>, u64) {
         let own = self.peers.get(peer.0).and_then(|state| state.pass.as_deref());
@@ -199,6 +196,11 @@ impl Roster {
         let ended = |route| self.link(route).is_none_or(|link| link.stage == Stage::Ended);
         silent && (links.into_iter().all(ended) || dying.since.elapsed() > SECOND_LINK_GRACE)
     }
+}
+
+fn prove(key: Option<&Key>, &Hello { wire, from, to, alias, .. }: &Hello) -> Proof {
+    let prove = |key: &Key| key.prove("hello", &[[wire, from, to, alias].as_bytes()]);
+    key.map_or(Proof::from_bytes([0; 32]), prove)
 }
 
 impl Messenger {
@@ -277,7 +279,7 @@ impl Messenger {
         if state.known {
             (hello.from, hello.to, hello.alias) =
                 (self.roster.own_id, to.unwrap_or(0), self.roster.pass(peer).1);
-            hello.proof = zerocopy::transmute!(*self.roster.proof(peer, &hello).as_bytes());
+            hello.proof = zerocopy::transmute!(*prove(self.roster.pass(peer).0, &hello).as_bytes());
         }
         self.control(peer, Control::Hello(hello));
     }

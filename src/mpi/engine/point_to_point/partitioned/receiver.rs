@@ -58,12 +58,11 @@ impl Receiver {
         let index = u64::from(self.route.check_partition(partition)?);
         let runtime = self.route.runtime();
         runtime.driver.advance();
-        let len = self.sink.len() / u64::from(self.route.partitions);
         let missing: Vec<_> = match &*lock(&self.round) {
             Round::Over => return Ok(true),
             Round::Starting => Vec::new(),
             Round::Receiving(receives) => {
-                let pieces = self.pieces_over(index * len..(index + 1) * len);
+                let pieces = self.pieces_over(index);
                 let missing: Vec<_> = pieces.filter_map(|at| Some((at, receives[at]?))).collect();
                 if missing.is_empty() {
                     return Ok(true);
@@ -137,13 +136,14 @@ impl Receiver {
         start(piece)..start(piece + 1)
     }
 
-    fn pieces_over(&self, bytes: Range<u64>) -> Range<usize> {
-        match self.division.get() {
-            Some(&(pieces, len @ 1..)) => {
-                (bytes.start / len) as usize..bytes.end.div_ceil(len).min(pieces) as usize
-            }
-            _ => 0..0,
-        }
+    fn pieces_over(&self, partition: u64) -> Range<usize> {
+        let (partitions, (pieces, len)) =
+            (u64::from(self.route.partitions), self.division.get().copied().unwrap_or_default());
+        // Empty pieces arrive too, and are shared out evenly.
+        let (own, piece) =
+            if len == 0 { (pieces, partitions) } else { (self.sink.len() / partitions, len) };
+        let end = ((partition + 1) * own).div_ceil(piece).min(pieces);
+        (partition * own / piece) as usize..end as usize
     }
 }
 
