@@ -14,6 +14,8 @@ pub fn trials() -> Vec<Trial> {
         a_linked_profiler_sees_only_the_users_calls,
         a_preloaded_profiler_sees_only_the_users_calls,
         the_wrapper_links_only_when_asked_to,
+        preloading_keeps_the_standard_abi,
+        a_program_for_open_mpi_is_refused,
         a_staged_tree_works_after_a_move_to_an_awkward_path,
     ];
     let missing = Command::new("c++").arg("--version").output().is_err();
@@ -66,6 +68,22 @@ fn a_preloaded_profiler_sees_only_the_users_calls() {
     let mut run = Command::new(&ring.path);
     run.current_dir(profiler.path.parent().unwrap()).env_clear().env("LD_PRELOAD", "./program");
     assert_eq!(succeed(&mut run), PROFILED);
+}
+
+fn preloading_keeps_the_standard_abi() {
+    let ring = INSTALLED.compile(&["programs/ring.c"]);
+    let mut job = INSTALLED.command("mpiexec");
+    assert_eq!(succeed(job.args(["--preload", "-n", "2"]).arg(&ring.path)), "heard 1\n");
+}
+
+fn a_program_for_open_mpi_is_refused() {
+    let library =
+        INSTALLED.compile(&["-shared", "-fPIC", "-Wl,-soname,libmpi.so.40", "programs/profiler.c"]);
+    let ring = INSTALLED.compile(&["programs/ring.c", library.path.to_str().unwrap()]);
+    let output = INSTALLED.job("2", &ring).output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(126), "{message}");
+    assert!(message.contains("Open MPI's own ABI; rebuild it"), "{message}");
 }
 
 fn the_wrapper_links_only_when_asked_to() {

@@ -43,7 +43,13 @@ impl Job {
     pub fn new(ranks: u32, program: impl Into<OsString>, arguments: Vec<OsString>) -> Self {
         let program = program.into();
         Self {
-            apps: vec![App { program, arguments, variables: Vec::new(), directory: None }],
+            apps: vec![App {
+                program,
+                arguments,
+                variables: Vec::new(),
+                directory: None,
+                preload: false,
+            }],
             hosts: vec![Host { name: hosts::own_name(), remote: None }],
             host_of: vec![0; ranks as usize],
             app_of: vec![0; ranks as usize],
@@ -136,6 +142,7 @@ pub fn describe(parts: Vec<Options>) -> Result<Job> {
             arguments: part.command[1..].to_vec(),
             variables: part.program_variables()?,
             directory: part.wdir.clone().map(PathBuf::into_os_string),
+            preload: parts.iter().any(|part| part.preload),
         });
     }
 

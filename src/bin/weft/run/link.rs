@@ -87,6 +87,8 @@ pub struct App {
     pub arguments: Vec<OsString>,
     pub variables: Vec<Variable>,
     pub directory: Option<OsString>,
+    /// Whether Weft's library is loaded in place of the one that the program would find.
+    pub preload: bool,
 }
 
 /// How a host's CPUs are shared out.

@@ -73,6 +73,10 @@ pub struct Options {
     #[arg(long, alias = "wd", value_name = "DIRECTORY")]
     pub(super) wdir: Option<PathBuf>,
 
+    /// Run a program built for MPICH or Intel MPI on Weft, wherever it looks for its library
+    #[arg(long)]
+    pub(super) preload: bool,
+
     /// Start each line of output with its rank and stream
     #[arg(short = 'l', long, alias = "prepend-rank")]
     pub(super) tag_output: bool,

@@ -6,6 +6,7 @@
 mod hub;
 mod input;
 mod keeper;
+mod linkage;
 mod program;
 mod rank;
 mod spawn;

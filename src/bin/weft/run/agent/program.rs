@@ -15,7 +15,7 @@ pub struct Refusal {
 }
 
 // As in the shell.
-const NOT_EXECUTABLE: u8 = 126;
+pub const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 /// Looks in `search` and then, as users of other launchers expect, in the directory that the ranks
@@ -92,7 +92,7 @@ fn missing_interpreter(path: &Path) -> String {
     }
 }
 
-fn refusal(name: &OsStr, status: u8, why: &str) -> Refusal {
+pub fn refusal(name: &OsStr, status: u8, why: &str) -> Refusal {
     let message = format!("cannot run {name:?}: {why}");
     Refusal { status, message }
 }

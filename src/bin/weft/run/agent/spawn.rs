@@ -15,6 +15,7 @@ use rustix::termios::{self, OptionalActions, Winsize};
 use rustix::thread::CpuSet;
 use weft::boot::wire::SOCKET_IDENTITY;
 
+use super::linkage;
 use super::program::{self, Refusal};
 use crate::run::fork::{Program, Setup};
 use crate::run::link::{App, Destination, Level, Plan};
@@ -204,6 +205,7 @@ fn prepare(plan: &Plan, app: &App) -> Result<(PathBuf, Program), Refusal> {
     }
     let search = environment.get(OsStr::new("PATH")).map(AsRef::as_ref);
     let path = program::find(&app.program, search, directory.as_deref())?;
+    linkage::prepare(&path, app.preload, &mut environment)?;
     let arguments = std::iter::once(&app.program).chain(&app.arguments).map(AsRef::as_ref);
     let directory = directory.as_deref().map(Path::as_os_str);
     match Program::new(path.as_os_str(), arguments, &environment, directory) {
