@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::api::HandlerSlot;
 use super::attributes::{Attributes, Untyped};
-use super::coll::Site;
+use super::coll::{Form, Site};
 use super::engine::context::Context;
 use super::engine::runtime::Runtime;
 use super::engine::send_buffer::SendBuffer;
@@ -33,8 +33,10 @@ struct Shared {
     /// For an intercommunicator, one that spans `group`.
     local: Option<Communicator>,
     layout: OnceLock<Arc<Layout>>,
-    collectives: AtomicU32,
-    site: Site,
+    /// Nonblocking collectives are counted apart, and have the second site, since some programs start
+    /// one before a blocking collective on one rank and after it on another.
+    collectives: [AtomicU32; 2],
+    sites: [Site; 2],
     handler: HandlerSlot,
     attributes: Attributes<Untyped>,
     hints: Hints,
@@ -105,8 +107,8 @@ impl Communicator {
             contexts,
             local,
             layout: OnceLock::new(),
-            collectives: AtomicU32::new(0),
-            site: Site::default(),
+            collectives: Default::default(),
+            sites: Default::default(),
             handler: HandlerSlot::default(),
             attributes: Attributes::default(),
             hints: Hints::default(),
@@ -206,8 +208,8 @@ impl Communicator {
     }
 
     #[inline]
-    pub(crate) fn site(&self) -> &Site {
-        &self.0.site
+    pub(crate) fn site(&self, form: Form) -> &Site {
+        &self.0.sites[usize::from(form == Form::Nonblocking)]
     }
 
     pub(crate) fn attributes(&self) -> &Attributes<Untyped> {
@@ -240,9 +242,16 @@ impl Communicator {
     }
 
     /// The number of the collective being started, which is the same on every rank. It is a valid
-    /// tag, below those of persistent collectives.
+    /// tag, which no collective of another form has.
+    #[inline]
+    pub(crate) fn next_collective_as(&self, form: Form) -> u32 {
+        let count = &self.0.collectives[usize::from(form == Form::Nonblocking)];
+        (count.fetch_add(1, Ordering::Relaxed) % (1 << 29)) | (form as u32) << 29
+    }
+
+    /// The number of a blocking collective.
     pub(crate) fn next_collective(&self) -> u32 {
-        self.0.collectives.fetch_add(1, Ordering::Relaxed) % (1 << 30)
+        self.next_collective_as(Form::Blocking)
     }
 }
 

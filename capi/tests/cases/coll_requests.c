@@ -94,6 +94,24 @@ static void failing(void)
     CHECK(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS, "the counts differ");
 }
 
+/* Enough rounds for both kinds to move from messages to shared memory. */
+static void crossing_a_blocking_one(void)
+{
+    for (int round = 0; round < 40; round++) {
+        MPI_Request request;
+        int early = rank == round % size, sum, largest;
+
+        if (early)
+            MPI_Iallreduce(&round, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+        MPI_Allreduce(&rank, &largest, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+        if (!early)
+            MPI_Iallreduce(&round, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        EQUAL(sum, round * size);
+        EQUAL(largest, size - 1);
+    }
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -101,6 +119,7 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     for (int i = 0; i < 2 * N; i++)
         out[i] = rank + 1;
+    crossing_a_blocking_one();
     outliving();
     advancing();
     failing();

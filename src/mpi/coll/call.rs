@@ -29,15 +29,11 @@ pub struct Ticket {
 }
 
 impl Ticket {
-    /// A persistent collective keeps its tag, so the others must pass it by when theirs wrap.
-    const PERSISTENT: u32 = 1 << 30;
-
     /// Takes the communicator's next sequence number. A call with bad arguments takes one too, so
     /// that the ranks stay in step.
     #[inline]
     pub fn take(comm: &Communicator, form: Form) -> Self {
-        let mark = if form == Form::Persistent { Self::PERSISTENT } else { 0 };
-        let next = |comm: &Communicator| (comm.next_collective() % Self::PERSISTENT) | mark;
+        let next = |comm: &Communicator| comm.next_collective_as(form);
         let tag = next(comm);
         Self { form, tag, local_tag: if comm.is_inter() { next(comm.local()) } else { tag } }
     }
@@ -71,7 +67,7 @@ impl<'a> Call<'a> {
     /// Starts a blocking collective.
     #[inline]
     pub fn start(comm: &'a Communicator, name: &'static str) -> Self {
-        Self::new(comm, name, Ticket::take(comm, Form::Blocking)).at(comm.site())
+        Self::new(comm, name, Ticket::take(comm, Form::Blocking)).at(comm.site(Form::Blocking))
     }
 
     #[inline]

@@ -100,7 +100,7 @@ impl Kept {
         self.collective.check(comm)?;
         let (own, runtime) = (comm.clone(), comm.runtime());
         runtime.spawn(runtime.label_of(comm), async move {
-            let site = site.as_deref().unwrap_or(own.site());
+            let site = site.as_deref().unwrap_or(own.site(Form::Nonblocking));
             let mut call = Call::new(&own, self.collective.name(), ticket).at(site);
             let ended = self.collective.clone().dispatch(&mut call).await;
             call.finish(ended).into()

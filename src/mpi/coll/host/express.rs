@@ -7,7 +7,7 @@ use super::board::{Board, INLINE};
 use super::meeting::{Business, Meeting};
 use super::reduction;
 use crate::datatype::Source;
-use crate::mpi::coll::call::Call;
+use crate::mpi::coll::call::{Call, Form};
 use crate::mpi::coll::fold::Fold;
 use crate::mpi::coll::operands::{Operands, Reducer};
 use crate::mpi::op::Op;
@@ -52,7 +52,7 @@ pub fn allreduce(
 /// The communicator's board, if a meeting there can begin without waiting.
 #[inline(always)]
 fn free_board(comm: &Communicator) -> Option<&Board> {
-    let board = comm.site().idle_board().filter(|board| board.has_free_slot())?;
+    let board = comm.site(Form::Blocking).idle_board().filter(|board| board.has_free_slot())?;
     comm.runtime().is_at_ease().then_some(board)
 }
 

@@ -14,9 +14,9 @@ use crate::mpi::coll::call::{Call, Form};
 use crate::mpi::coll::table;
 use crate::settings::collectives::Kind;
 
-/// Belongs to a series of collectives that every rank starts in the same order: a communicator's,
-/// or the rounds of one persistent request. The program orders their starts, so counting them needs
-/// no atomic exchange.
+/// Belongs to a series of collectives that every rank starts in the same order: a communicator's
+/// blocking ones, its nonblocking ones, or the rounds of one persistent request. The program orders
+/// their starts, so counting them needs no atomic exchange.
 #[derive(Default)]
 pub struct Site {
     /// Collectives that went by messages before the first turn was taken.
