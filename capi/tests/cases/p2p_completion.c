@@ -135,6 +135,14 @@ static void cancelled(void)
     EQUAL(flag, 0);
     MPI_Test_cancelled(&statuses[SECOND], &flag);
     EQUAL(flag, 1);
+
+    /* The fate of a send to self is known at once. */
+    MPI_Issend(values, 1, MPI_INT, 0, FIRST, SELF, &requests[FIRST]);
+    MPI_Cancel(&requests[FIRST]);
+    MPI_Test(&requests[FIRST], &flag, &status);
+    EQUAL(flag, 1);
+    MPI_Test_cancelled(&status, &flag);
+    EQUAL(flag, 1);
 }
 
 static void failed(void)

@@ -307,7 +307,12 @@ impl Runtime {
     /// Withdraws a request if it has not been matched. It must still be waited for, and its
     /// status then says whether it was cancelled.
     pub fn cancel(&self, id: RequestId) -> Result<()> {
-        self.driver.with(|core| cancel(core, id))
+        self.driver.with(|core| {
+            cancel(core, id)?;
+            // Programs ask at once whether it worked, and a send to self depends on nobody else.
+            while is_sending_to_self(core, id) && core.progress() {}
+            Ok(())
+        })
     }
 
     /// Gives up a request, which goes on until it completes. `memory` is dropped then, under the
@@ -337,6 +342,15 @@ fn check_not_collective(requests: &mut Requests, id: RequestId, verb: &str) -> R
         }
         Work::Persistent { active: Some(round), .. } => check_not_collective(requests, round, verb),
         _ => Ok(()),
+    }
+}
+
+fn is_sending_to_self(core: &mut Core, id: RequestId) -> bool {
+    let Some((_, request)) = core.handler.requests.table.find_short(id.0) else { return false };
+    match request.work {
+        Work::Sending(send) => core.messenger.is_to_self(send),
+        Work::Persistent { active: Some(round), .. } => is_sending_to_self(core, round),
+        _ => false,
     }
 }
 

@@ -28,6 +28,11 @@ impl Messenger {
         }
     }
 
+    /// Whether a send is in progress, and goes to this endpoint itself.
+    pub fn is_to_self(&self, SendId(key): SendId) -> bool {
+        self.sends.get(key).is_some_and(|send| self.roster.is_self(send.peer))
+    }
+
     /// Ends a send in [`Error::Abandoned`], matched or not, without waiting for its receiver. One
     /// whose memory the receiver can read unaided ends only when the link has taken one more frame.
     pub fn abandon_send(&mut self, handler: &mut impl Handler, SendId(key): SendId) {
