@@ -1,4 +1,4 @@
-//! The predefined types of MPI 5.0, as 64-bit Linux and gfortran lay them out.
+//! The predefined types of MPI 5.0, and C's `_Float16`, as 64-bit Linux and gfortran lay them out.
 
 use std::ffi::c_char;
 use std::sync::LazyLock;
@@ -103,6 +103,7 @@ primitives! {
     Complex8 = "MPI_COMPLEX8", R::ComplexF32, Complex;
     Complex16 = "MPI_COMPLEX16", R::ComplexF64, Complex;
     Complex32 = "MPI_COMPLEX32", R::ComplexF128, Complex;
+    Float16 = "MPIX_C_FLOAT16", R::F16, Floating;
     FloatInt = "MPI_FLOAT_INT", R::Pair(Primitive::Float, Primitive::Int), Pair;
     DoubleInt = "MPI_DOUBLE_INT", R::Pair(Primitive::Double, Primitive::Int), Pair;
     LongInt = "MPI_LONG_INT", R::Pair(Primitive::Long, Primitive::Int), Pair;

@@ -130,7 +130,10 @@ fn each_operation_is_right_on_the_types_it_applies_to_and_refuses_the_rest() {
                 continue;
             }
             if result.as_ref().is_err_and(|error| error.to_string().contains("compiler")) {
-                assert!(matches!(primitive, Primitive::Real2 | Primitive::Complex4));
+                assert!(matches!(
+                    primitive,
+                    Primitive::Real2 | Primitive::Complex4 | Primitive::Float16
+                ));
                 eprintln!("not checked: the C compiler lacks {}", primitive.name());
                 continue;
             }

@@ -39,10 +39,11 @@ fn pairs_are_laid_out_like_c_structs() {
 
 #[test]
 fn sized_fortran_types_have_the_size_in_their_name() {
-    let sized = Primitive::ALL.iter().filter_map(|primitive| {
-        let stem = primitive.name().trim_end_matches(|c: char| c.is_ascii_digit());
-        Some((primitive, primitive.name()[stem.len()..].parse::<u64>().ok()?))
-    });
+    let sized =
+        Primitive::ALL.iter().filter(|&&it| it != Primitive::Float16).filter_map(|primitive| {
+            let stem = primitive.name().trim_end_matches(|c: char| c.is_ascii_digit());
+            Some((primitive, primitive.name()[stem.len()..].parse::<u64>().ok()?))
+        });
     assert_eq!(sized.clone().count(), 18);
     for (primitive, size) in sized {
         assert_eq!(bounds(primitive.datatype()), (size, 0, size as i64), "{primitive:?}");

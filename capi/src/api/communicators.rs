@@ -2,9 +2,11 @@
 
 use std::ffi::c_int;
 
+use crate::abi;
 use crate::args::{Out, TextOut};
 use crate::fault::Result;
 pub use crate::objects::Comm;
+use crate::objects::Name;
 
 pub fn comm_rank(comm: &Comm, rank: Out<c_int>) -> Result {
     rank.set(comm.rank() as c_int);
@@ -20,6 +22,6 @@ pub fn comm_set_name(comm: &Comm, name: &[u8]) -> Result {
     comm.name.set(name)
 }
 
-pub fn comm_get_name(comm: &Comm, name: TextOut, length: Out<c_int>) -> Result {
-    comm.name.get(name, length)
+pub fn comm_get_name(comm: abi::Comm, name: TextOut, length: Out<c_int>) -> Result {
+    Name::get(comm, |comm: &Comm| &comm.name, name, length)
 }

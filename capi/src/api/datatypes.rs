@@ -8,7 +8,7 @@ use weft::datatype::{DarrayDimension, Distribution, Error, Order, SubarrayDimens
 use crate::abi;
 use crate::args::{Buffer, CountOut, Out, TextOut};
 use crate::fault::{Result, fault};
-use crate::objects::{Cached, Kind, Object, Type};
+use crate::objects::{Cached, Kind, Name, Object, Type};
 
 type Made = std::result::Result<Datatype, Error>;
 
@@ -136,8 +136,8 @@ pub fn type_set_name(datatype: &Type, name: &[u8]) -> Result {
     datatype.name.set(name)
 }
 
-pub fn type_get_name(datatype: &Type, name: TextOut, length: Out<c_int>) -> Result {
-    datatype.name.get(name, length)
+pub fn type_get_name(datatype: abi::Datatype, name: TextOut, length: Out<c_int>) -> Result {
+    Name::get(datatype, |datatype: &Type| &datatype.name, name, length)
 }
 
 pub fn get_address(location: Buffer, address: Out<isize>) -> Result {

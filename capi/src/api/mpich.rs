@@ -2,13 +2,15 @@
 
 use std::ffi::{c_int, c_void};
 
+pub use super::attributes::*;
 pub use super::datatypes::*;
 pub use super::errors::*;
 use crate::abi::{self, Handle};
 use crate::args::{self, CountOut, Out};
 use crate::fault::Result;
 use crate::objects::{
-    Errhandler, Function, HandlerWithState, Keyval, Object, Op, Proxies, Type, Value,
+    Cached, Errhandler, Function, HandlerWithState, Keyval, Object, Op, Proxies, Value,
+    fortran_attribute,
 };
 
 pub fn type_extent(datatype: &Type, extent: CountOut) -> Result {
@@ -66,6 +68,21 @@ pub fn set_proxy(
     Keyval::<abi::Win>::set_proxies(key, proxies)
         .or_else(|_| Keyval::<abi::Datatype>::set_proxies(key, proxies))
         .or_else(|_| Keyval::<abi::Comm>::set_proxies(key, proxies))
+}
+
+/// Fortran reads an attribute as an integer, where C reads a pointer.
+pub fn get_integer<O: Cached>(
+    handle: O::Handle,
+    key: c_int,
+    value: Out<*mut c_void>,
+    flag: Out<c_int>,
+) -> Result {
+    let Some(found) = fortran_attribute(O::find(handle, O::ARGUMENT)?, key) else {
+        return get_attr::<O>(handle, key, value, flag);
+    };
+    found.inspect(|found| value.set(found.to_c()));
+    flag.set(found.is_some().into());
+    Ok(())
 }
 
 pub fn duplicate(value: *mut c_void, copy: Out<*mut c_void>, flag: Out<c_int>) -> Result {

@@ -34,6 +34,8 @@ impl Type {
     /// Gives the predefined handles their types, which `weft` knows by the same names.
     pub fn define_all() -> Result {
         for &primitive in Primitive::ALL {
+            // The standard ABI has no handle for `_Float16`.
+            let Ok(handle) = Self::predefined(primitive) else { continue };
             // Of two synonyms, programs expect the name that MPICH gives.
             let name = match primitive {
                 Primitive::LongLong => "MPI_LONG_LONG_INT",
@@ -44,7 +46,7 @@ impl Type {
                 name: Name::new(name),
                 ..Self::new(primitive.datatype().clone(), false, true)
             };
-            named.define(Self::predefined(primitive)?);
+            named.define(handle);
         }
         Ok(())
     }

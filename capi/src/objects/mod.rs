@@ -28,7 +28,8 @@ pub use info::InfoObject;
 pub use keyval::{Attributes, Cached, CopyFunction, DeleteFunction, Functions, Keyval, Value};
 pub use kind::Kind;
 #[cfg(mpich_abi)]
-pub use mpich::{HandlerWithState, Proxies};
+pub use mpich::{HandlerWithState, Proxies, fortran_attribute};
+pub use name::Name;
 pub use op::{Function, Op};
 pub use session::Session;
 pub use win::Win;

@@ -1,8 +1,8 @@
-//! The callbacks through which MPICH's libraries for other languages reach their users' functions.
+//! The callbacks and attribute values of MPICH's libraries for other languages.
 
 use std::ffi::{c_int, c_void};
 
-use super::{CopyFunction, DeleteFunction, Errhandler, Keyval, Value};
+use super::{Cached, CopyFunction, DeleteFunction, Errhandler, Keyval, Value};
 use crate::abi::{self, Handle};
 use crate::fault::{Result, fault};
 
@@ -37,6 +37,23 @@ impl Errhandler {
             unsafe { function(H::from_bits(bits), code, state.value.to_c()) }
         })
     }
+}
+
+/// For a predefined key as Fortran numbers it, one above C's, its integer if it has one.
+pub fn fortran_attribute(object: &impl Cached, key: c_int) -> Option<Option<Value>> {
+    let key = key.wrapping_sub(1);
+    let read = |value: Value| {
+        // SAFETY: each other predefined value points to an integer of the size that the standard gives.
+        let integer = unsafe {
+            match key {
+                abi::MPI_WIN_BASE => return value,
+                abi::MPI_WIN_SIZE => value.to_c().cast::<isize>().read(),
+                _ => value.to_c().cast::<c_int>().read() as isize,
+            }
+        };
+        Value::Address(integer as usize)
+    };
+    Some(object.predefined_attribute(key)?.map(read))
 }
 
 /// Functions that call a key's callbacks in their own language.

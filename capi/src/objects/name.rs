@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 use std::sync::Mutex;
 
-use crate::abi::MPI_MAX_OBJECT_NAME;
+use super::Cached;
+use crate::abi::{Handle, MPI_MAX_OBJECT_NAME};
 use crate::args::{Out, TextOut};
 use crate::fault::Result;
 use crate::state::lock;
@@ -22,8 +23,18 @@ impl Name {
         Ok(())
     }
 
-    pub fn get(&self, name: TextOut, length: Out<c_int>) -> Result {
-        length.set(name.set(&*lock(&self.0), MPI_MAX_OBJECT_NAME));
+    /// Stores the name that an object keeps in `field`. A null handle has that of its constant.
+    pub fn get<O: Cached>(
+        handle: O::Handle,
+        field: fn(&O) -> &Self,
+        name: TextOut,
+        length: Out<c_int>,
+    ) -> Result {
+        let text = match handle.name() {
+            Some(constant) if handle == Handle::NULL => constant.into(),
+            _ => lock(&field(O::find(handle, O::ARGUMENT)?).0).clone(),
+        };
+        length.set(name.set(text, MPI_MAX_OBJECT_NAME));
         Ok(())
     }
 }

@@ -63,6 +63,10 @@ int main(void)
     EQUAL(attribute(MPI_HOST), MPI_PROC_NULL);
     EQUAL(attribute(MPI_WTIME_IS_GLOBAL), 0);
     EQUAL(attribute(MPI_LASTUSEDCODE), MPI_ERR_LASTCODE);
+    MPI_Comm_get_name(MPI_COMM_NULL, name, &length);
+    EQUAL(strcmp(name, "MPI_COMM_NULL"), 0);
+    MPI_Type_get_name(MPI_DATATYPE_NULL, name, &length);
+    EQUAL(strcmp(name, "MPI_DATATYPE_NULL"), 0);
     MPI_Comm_get_name(MPI_COMM_WORLD, name, &length);
     CHECK(strcmp(name, "MPI_COMM_WORLD") == 0, "the world is called %s", name);
     EQUAL(MPI_Comm_fromint(MPI_Comm_toint(MPI_COMM_SELF)), MPI_COMM_SELF);

@@ -118,6 +118,14 @@ static void removed_functions()
     EQUAL(lower == -16 && upper == 4 && extent == 20, true);
 }
 
+static void half_precision()
+{
+    unsigned short one = 0x3c00, sum;
+
+    MPI_Allreduce(&one, &sum, 1, MPIX_C_FLOAT16, MPI_SUM, MPI_COMM_WORLD);
+    EQUAL(sum, 0x4000);
+}
+
 int main()
 {
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -133,5 +141,6 @@ int main()
     errors();
     statuses_and_weights();
     removed_functions();
+    half_precision();
     MPI::Finalize();
 }
