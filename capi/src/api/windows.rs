@@ -11,7 +11,7 @@ use crate::abi::{self, MPI_MODE_NOCHECK, MPI_MODE_NOPRECEDE, MPI_MODE_NOSUCCEED}
 use crate::args::{CountOut, Out, TextOut};
 use crate::fault::{Result, fault};
 pub use crate::objects::Win;
-use crate::objects::{Comm, Group, InfoObject};
+use crate::objects::{Comm, Group, InfoObject, Name};
 
 pub fn win_create(
     base: *mut c_void,
@@ -87,8 +87,8 @@ pub fn win_set_name(win: &Win, name: &[u8]) -> Result {
     win.name.set(name)
 }
 
-pub fn win_get_name(win: &Win, name: TextOut, length: Out<c_int>) -> Result {
-    win.name.get(name, length)
+pub fn win_get_name(win: abi::Win, name: TextOut, length: Out<c_int>) -> Result {
+    Name::get(win, |win: &Win| &win.name, name, length)
 }
 
 /// Whether `assert` includes `mode`. An assertion that says nothing about a call is let pass.
