@@ -6,7 +6,7 @@ use weft::mpi::{ErrorClass, Mpi, Target, View, Window, ops};
 #[test]
 fn a_vector_comes_back_with_what_the_others_wrote() {
     Mpi::threads(2, |world| {
-        let (other, window) = (1 - world.rank(), Window::create(&world, vec![0u32; 50_000])?);
+        let (other, window) = (1 - world.rank(), Window::create(world, vec![0u32; 50_000])?);
         let thirds = Datatype::vector(2, 1, 3, Primitive::Uint32.datatype())?;
         assert_eq!(window.put(&1u32, (other, 0)).unwrap_err().class(), ErrorClass::RmaSync);
         window.fence()?;
@@ -35,7 +35,7 @@ fn a_vector_comes_back_with_what_the_others_wrote() {
 #[test]
 fn attached_memory_is_reached_by_its_address() {
     Mpi::threads(2, |world| {
-        let (other, mut window) = (1 - world.rank(), Window::<f64>::dynamic(&world)?);
+        let (other, mut window) = (1 - world.rank(), Window::<f64>::dynamic(world)?);
         let own = window.attach(vec![1.0; 2])?;
         let theirs = world.allgather(&[own])?[other as usize];
         window.post(world.group())?;
