@@ -5,6 +5,7 @@ mod collectives;
 mod communicators;
 mod ending;
 mod examples;
+mod files;
 mod futures;
 mod harness;
 mod memory;

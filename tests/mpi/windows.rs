@@ -24,6 +24,9 @@ fn a_vector_comes_back_with_what_the_others_wrote() {
         assert_eq!(window.compare_and_swap(8, 6, (other, 4))?, 8);
         assert_eq!((window.swap(2, (other, 2))?, window.fetch((other, 2))?), (0, 2));
         assert_eq!(window.iget(vec![0u32; 40_000], (other, 10_000))?.wait()?.0, [9; 40_000]);
+        window.iaccumulate(vec![2, 3], (other, 6), ops::Sum)?.wait()?;
+        let ([_, earlier], _) = window.iget_accumulate(vec![5, 5], (other, 6), ops::Sum)?.wait()?;
+        assert_eq!((earlier, window.fetch((other, 7))?), (vec![2, 3], 8));
         assert_eq!(window.put(&1u32, (other, 50_000)).unwrap_err().class(), ErrorClass::RmaRange);
         window.unlock(other)?;
         assert_eq!(window.free()?[..6], [1, 8, 2, 0, 6, 3]);

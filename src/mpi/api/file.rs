@@ -1,11 +1,12 @@
 //! Files that ranks read and write together.
 
 use std::fmt;
+use std::io::SeekFrom;
 use std::path::Path;
 
 use super::{Buffer, Data, Failed, Request, abort_on_panic};
 use crate::datatype::Datatype;
-use crate::mpi::raw::{Access, OpenFile, Transfer, Whence};
+use crate::mpi::raw::{Access, OpenFile, Transfer, Whence, delete_file};
 use crate::mpi::{At, Communicator, Encoding, Info, Mode, Result, Status};
 
 /// A file of plain bytes, open on all ranks of a communicator.
@@ -93,6 +94,11 @@ impl File {
         Ok(Self { file: OpenFile::open(comm, path.as_ref(), mode, hints)?, is_closed: false })
     }
 
+    /// Removes a file. One rank calls it, with a name as [`open`](Self::open) takes it.
+    pub fn delete(path: impl AsRef<Path>) -> Result<()> {
+        delete_file(path.as_ref())
+    }
+
     /// Completes its requests, and returns once all ranks' data is in the file. Collective.
     pub fn close(mut self) -> Result<()> {
         self.is_closed = true;
@@ -121,14 +127,37 @@ impl File {
         read_all, write_all, iread_all, iwrite_all: true;
     }
 
-    /// Moves this rank's own pointer to `offset` etypes.
-    pub fn seek(&self, offset: u64) -> Result<()> {
-        self.file.seek(offset as i64, Whence::Start)
+    /// What [`set_view`](Self::set_view) was last given, in the same order.
+    pub fn view(&self) -> (u64, Datatype, Datatype, Encoding) {
+        let view = self.file.view();
+        (view.displacement, view.etype.clone(), view.filetype.clone(), view.encoding)
     }
 
-    /// Moves the shared pointer to `offset` etypes. Collective.
-    pub fn seek_shared(&self, offset: u64) -> Result<()> {
-        self.file.seek_shared(offset as i64, Ok(Whence::Start))
+    /// Moves this rank's own pointer, counting in etypes.
+    pub fn seek(&self, to: SeekFrom) -> Result<()> {
+        let (offset, whence) = relative(to);
+        self.file.seek(offset, whence)
+    }
+
+    /// Moves the shared pointer, counting in etypes. Collective.
+    pub fn seek_shared(&self, to: SeekFrom) -> Result<()> {
+        let (offset, whence) = relative(to);
+        self.file.seek_shared(offset, Ok(whence))
+    }
+
+    /// Where this rank's own pointer is, in etypes.
+    pub fn position(&self) -> Result<u64> {
+        self.file.position()
+    }
+
+    /// Where the shared pointer is, in etypes.
+    pub fn shared_position(&self) -> Result<u64> {
+        self.file.shared_position()
+    }
+
+    /// The byte of the file at which the view's etype number `offset` begins.
+    pub fn byte_offset(&self, offset: u64) -> Result<u64> {
+        self.file.byte_offset(offset as i64)
     }
 
     /// The file's size in bytes.
@@ -141,6 +170,11 @@ impl File {
         self.file.set_size(bytes as i64)
     }
 
+    /// Reserves storage for the first `bytes`, and extends a shorter file with zeros. Collective.
+    pub fn preallocate(&self, bytes: u64) -> Result<()> {
+        self.file.preallocate(bytes as i64)
+    }
+
     /// Puts what all ranks have written in storage, and lets each read it. Collective.
     pub fn sync(&self) -> Result<()> {
         self.file.sync()
@@ -151,9 +185,27 @@ impl File {
         self.file.set_atomic(atomic)
     }
 
+    /// Whether it is in [atomic mode](Self::set_atomic).
+    pub fn is_atomic(&self) -> bool {
+        self.file.is_atomic()
+    }
+
     /// The hints in force.
     pub fn info(&self) -> Info {
         self.file.info()
+    }
+
+    /// Changes hints. Collective.
+    pub fn set_info(&self, hints: &Info) -> Result<()> {
+        self.file.set_info(hints)
+    }
+}
+
+fn relative(to: SeekFrom) -> (i64, Whence) {
+    match to {
+        SeekFrom::Start(offset) => (offset as i64, Whence::Start),
+        SeekFrom::Current(offset) => (offset, Whence::Current),
+        SeekFrom::End(offset) => (offset, Whence::End),
     }
 }
 

@@ -133,6 +133,42 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         self.exchange(values, &mut earlier, to.into(), predefined(&op)?).map(|()| earlier)
     }
 
+    /// Starts an [`accumulate`](Self::accumulate) of values that the request owns.
+    pub fn iaccumulate<'a>(
+        &self,
+        values: Vec<T>,
+        to: impl Into<Target<'a>>,
+        op: impl Reduction<T>,
+    ) -> Result<Request<Vec<T>>, Failed<Vec<T>>>
+    where
+        T: Send + 'static,
+    {
+        let to = to.into();
+        self.nonblocking(values, false, to, |values| {
+            // SAFETY: an active request leaves its buffer alone.
+            unsafe { self.start_update(values, None, to, predefined(&op)?) }
+        })
+    }
+
+    /// Starts a [`get_accumulate`](Self::get_accumulate). The request gives back `values`, and then
+    /// the target's earlier ones.
+    #[allow(clippy::type_complexity)]
+    pub fn iget_accumulate<'a>(
+        &self,
+        values: Vec<T>,
+        to: impl Into<Target<'a>>,
+        op: impl Reduction<T>,
+    ) -> Result<Request<[Vec<T>; 2]>, Failed<[Vec<T>; 2]>>
+    where
+        T: Send + 'static,
+    {
+        let to = to.into();
+        self.nonblocking([values.clone(), values], false, to, |[values, earlier]| {
+            // SAFETY: an active request leaves its buffers alone.
+            unsafe { self.start_update(values, Some(earlier), to, predefined(&op)?) }
+        })
+    }
+
     /// Like [`get_accumulate`](Self::get_accumulate), for one element.
     pub fn fetch_and_op<'a>(
         &self,
