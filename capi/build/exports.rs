@@ -10,6 +10,8 @@ use crate::types::{self, Width};
 const HANDLER_OWNERS: &[&str] = &["Comm", "Win", "File", "Session"];
 /// The functions whose errors go to the default handler for files.
 const BEFORE_ANY_FILE: &[&str] = &["File_open", "File_delete", "Register_datarep"];
+/// In a call, a closure that names the function, for one that does so only off its shortcut.
+const ENTER: &str = "ENTER";
 
 pub fn callbacks(table: &[Chapter]) -> Result<String> {
     let mut out = String::new();
@@ -57,11 +59,38 @@ fn export(out: &mut String, function: &Function, name: &str, width: Width) -> Re
     let large = format!("const LARGE: bool = {};", width == Width::Large);
     writeln!(out, "#[inline(never)]\n{head} body_{name}{signature} {{\n{large}\n{body}\n}}")?;
     let names: Vec<_> = function.parameters.iter().map(|p| format!("c_{}", p.name)).collect();
-    let forward = format!("unsafe {{ body_{name}({}) }}", names.join(", "));
+    let arguments = names.join(", ");
+    let mut forward = format!("unsafe {{ body_{name}({arguments}) }}");
+    if function.returns.is_none() && !name.starts_with("T_") {
+        let prelude = prelude(function, name);
+        writeln!(
+            out,
+            "#[cold]\n#[inline(never)]\n{head} named_{name}{signature} {{\n{prelude}{forward}\n}}"
+        )?;
+        let is_plain = match function.call.contains(ENTER) {
+            true => "state::is_unobserved()".into(),
+            false => format!("raw::name_if_favoured(&\"{}\")", symbols(name)[0]),
+        };
+        forward = format!(
+            "if {is_plain} {{ {forward} }} else {{ unsafe {{ named_{name}({arguments}) }} }}"
+        );
+    }
     for symbol in symbols(name) {
         writeln!(out, "#[unsafe(no_mangle)]\n{head} {symbol}{signature} {{ {forward} }}")?;
     }
     Ok(())
+}
+
+/// What a call does first, unless MPI is known to be running and the call's name is seen to.
+fn prelude(function: &Function, name: &str) -> String {
+    let (name, owner) = (&symbols(name)[0], owner(function).unwrap_or("()".into()));
+    let mut prelude = format!("let _call = entry::begin(&\"{name}\");\n");
+    if function.role != Role::Anytime {
+        prelude += &format!(
+            "if !state::is_running() {{ return entry::raise(&\"{name}\", {owner}, state::not_running()); }}\n"
+        );
+    }
+    prelude
 }
 
 /// The names under which a function is exported. MPICH's internal ones have no profiling name.
@@ -78,14 +107,14 @@ fn checked_body(function: &Function, name: &str) -> Result<String> {
     let owner = owner(function).unwrap_or("()".into());
     let name = &symbols(name)[0];
     let mut body = format!("entry::enter(&\"{name}\", {owner}, #[inline(always)] move || {{\n");
-    let mut requirement = "state::require_running()?;\n";
     if name.starts_with("MPI_T_") {
-        (body, requirement) = ("entry::enter_tool(move || {\n".into(), "require_open()?;\n");
-    }
-    if function.role != Role::Anytime {
-        body.push_str(requirement);
+        body = "entry::enter_tool(move || {\n".into();
+        if function.role != Role::Anytime {
+            body.push_str("require_open()?;\n");
+        }
     }
     let (call, used) = call(function, "");
+    let call = call.replace(ENTER, &format!("|comm| raw::Entered::late(&\"{name}\", comm)"));
     for parameter in function.parameters.iter().filter(|p| used.contains(&p.name.as_str())) {
         let name = &parameter.name;
         let raw = match parameter.length.as_deref() {

@@ -7,6 +7,8 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use weft::mpi::raw::{Entered, Name};
+
 use crate::abi::{self, Handle};
 use crate::classes::Class;
 use crate::fault::{Fault, Result, fault};
@@ -52,6 +54,12 @@ impl<T: Owner> Owner for *mut T {
         // SAFETY: the exports pass only an argument that is null or points to a handle.
         unsafe { self.as_ref() }?.reaction()
     }
+}
+
+/// Begins a call that could not simply leave its name.
+#[inline(never)]
+pub fn begin(function: Name) -> Entered {
+    Entered::exported(function, state::started_runtime())
 }
 
 /// Runs the body of `function`, and returns its error code.

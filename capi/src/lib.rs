@@ -31,6 +31,8 @@ mod system;
 mod exports {
     use std::ffi::{c_char, c_int, c_void};
 
+    use weft::mpi::raw;
+
     use crate::args::{CountedArray, FromC, OpenArray};
     use crate::{abi, entry, state};
 

@@ -26,8 +26,10 @@ const FINALIZED: u8 = 4;
 static PHASE: AtomicU8 = AtomicU8::new(FRESH);
 /// The open sessions, and one more for the world model.
 static USERS: Mutex<usize> = Mutex::new(0);
-/// Whether there are any, which every call asks.
+/// Whether there are any.
 static USABLE: AtomicBool = AtomicBool::new(false);
+/// Whether there are any, and calls are neither checked nor profiled.
+static UNOBSERVED: AtomicBool = AtomicBool::new(false);
 static PROCESS: OnceLock<Process> = OnceLock::new();
 static WORLD_MODEL: OnceLock<WorldModel> = OnceLock::new();
 
@@ -67,15 +69,26 @@ pub fn add_user(started: &Started) -> Result {
         });
     }
     *users += 1;
-    // Pairs with the acquire in `is_running`.
-    USABLE.store(true, Ordering::Release);
+    if *users == 1 {
+        set_usable(true);
+    }
     Ok(())
 }
 
 pub fn remove_user() {
     let mut users = lock(&USERS);
     *users -= 1;
-    USABLE.store(*users > 0, Ordering::Release);
+    if *users == 0 {
+        set_usable(false);
+    }
+}
+
+/// A call that finds its thread favoured, or [`is_unobserved`], asks nothing more.
+fn set_usable(usable: bool) {
+    // These pair with the acquires in `is_running` and `is_unobserved`.
+    USABLE.store(usable, Ordering::Release);
+    UNOBSERVED.store(usable, Ordering::Release);
+    raw::favour(usable);
 }
 
 pub fn start(thread_level: c_int) -> Result {
@@ -149,8 +162,12 @@ pub fn main_thread() -> Result<ThreadId> {
 }
 
 #[inline(always)]
-pub fn require_running() -> Result {
-    if is_running() { Ok(()) } else { Err(not_running()) }
+pub fn is_unobserved() -> bool {
+    UNOBSERVED.load(Ordering::Acquire)
+}
+
+pub fn started_runtime() -> Option<&'static Runtime> {
+    Some(&PROCESS.get()?.runtime)
 }
 
 #[inline(always)]
@@ -165,7 +182,7 @@ pub fn runtime() -> Result<&'static Runtime> {
 
 #[cold]
 #[inline(never)]
-fn not_running() -> Fault {
+pub fn not_running() -> Fault {
     let when = if is_finalized() { "after MPI_Finalize" } else { "before MPI_Init" };
     fault!(MPI_ERR_OTHER, "it was called {when}, with no session open")
 }

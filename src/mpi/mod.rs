@@ -2,6 +2,7 @@
 
 mod api;
 mod attributes;
+mod calls;
 mod coll;
 mod communicator;
 mod construct;

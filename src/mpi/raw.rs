@@ -5,6 +5,7 @@
 #![doc(hidden)]
 
 pub use super::attributes::{Attributes, Callbacks};
+pub use super::calls::{Entered, Name, current as current_call, favour, name_if_favoured};
 pub use super::coll::{
     Blocks, Collective, Kept, Operands, Reduction, Root, allgather, allreduce, alltoall, bcast,
     exscan, gather, gatherv, reduce, reduce_local, scan, scatter, scatterv,
@@ -20,8 +21,9 @@ pub use super::dynamic::spawn::{Program, join_parents, spawn};
 pub use super::engine::completion::{Completion, Harvest, Quorum, Selected};
 pub use super::engine::point_to_point::partitioned::{precv_init, psend_init};
 pub use super::engine::point_to_point::{
-    MessageId, SendMode, improbe, iprobe, irecv, isend, isendrecv, isendrecv_replace, mprobe,
-    probe, recv, recv_init, send, send_init, sendrecv, sendrecv_replace,
+    MessageId, SendMode, improbe, iprobe, irecv, irecv_as, isend, isend_as, isendrecv,
+    isendrecv_replace, mprobe, probe, recv, recv_as, recv_init, send, send_as, send_init, sendrecv,
+    sendrecv_replace,
 };
 pub use super::engine::request::RequestId;
 pub use super::engine::runtime::{Runtime, Started, runtime};

@@ -152,7 +152,7 @@ impl<T> DerefMut for BiasedGuard<'_, T> {
 
 /// A number that no other living thread has, and that is never `NOBODY`.
 #[inline(always)]
-fn current_thread() -> usize {
+pub(crate) fn current_thread() -> usize {
     #[cfg(target_arch = "x86_64")]
     {
         let pointer: usize;

@@ -3,8 +3,8 @@
 use std::ffi::c_int;
 
 pub use weft::mpi::raw::SendMode::{Buffered, Standard, Synchronous};
-use weft::mpi::raw::{self, RequestId, SendMode};
-use weft::mpi::{Rank, Tag};
+use weft::mpi::raw::{self, Entered, RequestId, SendMode};
+use weft::mpi::{Communicator, Rank, Tag};
 
 use crate::abi::{self, Message, Request};
 use crate::args::{Buffer, Out, StatusOut};
@@ -14,6 +14,7 @@ use crate::state::runtime;
 
 #[inline(always)]
 pub fn send(
+    enter: impl FnOnce(&Communicator) -> Entered,
     mode: SendMode,
     buffer: Buffer,
     count: u64,
@@ -22,11 +23,12 @@ pub fn send(
     tag: Tag,
     comm: &Comm,
 ) -> Result {
-    Ok(raw::send(comm, &buffer.source(count, datatype)?, to, tag, mode)?)
+    Ok(raw::send_as(enter, comm, &buffer.source(count, datatype)?, to, tag, mode)?)
 }
 
 #[inline(always)]
 pub fn isend(
+    enter: impl FnOnce(&Communicator) -> Entered,
     mode: SendMode,
     buffer: Buffer,
     count: u64,
@@ -36,7 +38,10 @@ pub fn isend(
     comm: &Comm,
     request: Out<Request>,
 ) -> Result {
-    Request::store(request, raw::isend(comm, &buffer.source(count, datatype)?, to, tag, mode))
+    Request::store(
+        request,
+        raw::isend_as(enter, comm, &buffer.source(count, datatype)?, to, tag, mode),
+    )
 }
 
 pub fn send_init(
@@ -54,6 +59,7 @@ pub fn send_init(
 
 #[inline(always)]
 pub fn recv(
+    enter: impl FnOnce(&Communicator) -> Entered,
     buffer: Buffer,
     count: u64,
     datatype: &Type,
@@ -62,11 +68,12 @@ pub fn recv(
     comm: &Comm,
     status: StatusOut,
 ) -> Result {
-    status.finish(raw::recv(comm, buffer.sink(count, datatype)?, from, tag))
+    status.finish(raw::recv_as(enter, comm, buffer.sink(count, datatype)?, from, tag))
 }
 
 #[inline(always)]
 pub fn irecv(
+    enter: impl FnOnce(&Communicator) -> Entered,
     buffer: Buffer,
     count: u64,
     datatype: &Type,
@@ -75,7 +82,7 @@ pub fn irecv(
     comm: &Comm,
     request: Out<Request>,
 ) -> Result {
-    Request::store(request, raw::irecv(comm, buffer.sink(count, datatype)?, from, tag))
+    Request::store(request, raw::irecv_as(enter, comm, buffer.sink(count, datatype)?, from, tag))
 }
 
 pub fn recv_init(

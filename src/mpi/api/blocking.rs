@@ -11,7 +11,7 @@ use crate::mpi::raw::{self, MessageId, RequestId, SendMode};
 use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Status, Tag};
 
 macro_rules! sends {
-    ($($(#[$doc:meta])* $name:ident: $mode:ident;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident: $mode:ident, $call:literal;)*) => {$(
         $(#[$doc])*
         #[inline]
         pub fn $name<K>(
@@ -22,7 +22,8 @@ macro_rules! sends {
         ) -> Result<()> {
             // SAFETY: the data stays borrowed until the send is complete.
             let (source, to, tag) = (unsafe { data.source() }, to.into(), tag.into());
-            self.blocking(|| raw::send(self, &source, to, tag, SendMode::$mode))
+            let enter = |comm: &Self| comm.enter(&$call);
+            self.blocking(|| raw::send_as(enter, self, &source, to, tag, SendMode::$mode))
         }
     )*};
 }
@@ -30,14 +31,14 @@ macro_rules! sends {
 impl Communicator {
     sends! {
         /// Sends `data`. It may wait until the message is received, as large ones do.
-        send: Standard;
+        send: Standard, "MPI_Send";
         /// Sends `data`, and waits until a receive has matched it.
-        ssend: Synchronous;
+        ssend: Synchronous, "MPI_Ssend";
         /// Sends a copy of `data`, and never waits for the receiver.
         /// See [`Builder::buffered_limit`](super::Builder::buffered_limit).
-        bsend: Buffered;
+        bsend: Buffered, "MPI_Bsend";
         /// Sends `data` to a receive that is already posted. It is as fast as [`send`](Self::send).
-        rsend: Standard;
+        rsend: Standard, "MPI_Rsend";
     }
 
     /// Receives into `buffer`. A shorter message fills its start; a longer one fills all of it,
@@ -51,7 +52,8 @@ impl Communicator {
     ) -> Result<Status> {
         // SAFETY: the buffer stays borrowed until the receive is complete.
         let (sink, from, tag) = (unsafe { buffer.sink() }, from.into(), tag.into());
-        self.blocking(|| raw::recv(self, sink, from, tag).into_result())
+        let enter = |comm: &Self| comm.enter(&"MPI_Recv");
+        self.blocking(|| raw::recv_as(enter, self, sink, from, tag).into_result())
     }
 
     /// Receives one value. A message of any other size is an error. [`Rank::NULL`] gives zeros.
@@ -75,6 +77,7 @@ impl Communicator {
         from: impl Into<Rank>,
         tag: impl Into<Tag>,
     ) -> Result<(Vec<T>, Status)> {
+        let _call = self.enter(&"MPI_Recv");
         self.mprobe(from, tag)?.recv_vec()
     }
 
@@ -87,6 +90,7 @@ impl Communicator {
         buffer: &mut (impl Buffer<L> + ?Sized),
         from: (impl Into<Rank>, impl Into<Tag>),
     ) -> Result<Status> {
+        let _call = self.enter(&"MPI_Sendrecv");
         // SAFETY: both stay borrowed until the exchange is complete.
         let (source, sink) = unsafe { (data.source(), buffer.sink()) };
         let (to, from) = (envelope(to), envelope(from));
@@ -100,6 +104,7 @@ impl Communicator {
         to: (impl Into<Rank>, impl Into<Tag>),
         from: (impl Into<Rank>, impl Into<Tag>),
     ) -> Result<Status> {
+        let _call = self.enter(&"MPI_Sendrecv_replace");
         // SAFETY: the buffer stays borrowed until the exchange is complete.
         let (sink, to, from) = (unsafe { buffer.sink() }, envelope(to), envelope(from));
         self.blocking(|| raw::sendrecv_replace(self, sink, to, from).into_result())
@@ -107,22 +112,26 @@ impl Communicator {
 
     /// Waits for a message and describes it, leaving it to be received.
     pub fn probe(&self, from: impl Into<Rank>, tag: impl Into<Tag>) -> Result<Status> {
+        let _call = self.enter(&"MPI_Probe");
         self.report(raw::probe(self, from.into(), tag.into()))
     }
 
     /// Like [`probe`](Self::probe), but does not wait.
     pub fn iprobe(&self, from: impl Into<Rank>, tag: impl Into<Tag>) -> Result<Option<Status>> {
+        let _call = self.enter(&"MPI_Iprobe");
         self.report(raw::iprobe(self, from.into(), tag.into()))
     }
 
     /// Waits for a message and sets it aside, so that no other thread can receive it.
     pub fn mprobe(&self, from: impl Into<Rank>, tag: impl Into<Tag>) -> Result<Message> {
+        let _call = self.enter(&"MPI_Mprobe");
         let found = self.report(raw::mprobe(self, from.into(), tag.into()))?;
         Ok(Message::new(self, found))
     }
 
     /// Like [`mprobe`](Self::mprobe), but does not wait.
     pub fn improbe(&self, from: impl Into<Rank>, tag: impl Into<Tag>) -> Result<Option<Message>> {
+        let _call = self.enter(&"MPI_Improbe");
         let found = self.report(raw::improbe(self, from.into(), tag.into()))?;
         Ok(found.map(|found| Message::new(self, found)))
     }
@@ -172,6 +181,7 @@ impl Message {
 
     /// Receives it, as [`Communicator::recv`] does.
     pub fn recv<K>(mut self, buffer: &mut (impl Buffer<K> + ?Sized)) -> Result<Status> {
+        let _call = self.comm.enter(&"MPI_Mrecv");
         // SAFETY: the buffer stays borrowed until the receive is complete.
         let sink = unsafe { buffer.sink() };
         let result = abort_on_panic(|| {

@@ -30,6 +30,7 @@ impl Communicator {
         values: &mut Vec<T>,
         root: impl Into<Rank>,
     ) -> Result<()> {
+        let _call = self.enter(&"MPI_Bcast");
         let (root, mut len) = (root.into(), values.len());
         self.broadcast(&mut len, root)?;
         if Root::is_self(self, root) || !Root::serves_self(self, root) {
@@ -60,6 +61,7 @@ impl Communicator {
         values: &[T],
         root: impl Into<Rank>,
     ) -> Result<Option<(Vec<T>, Vec<usize>)>> {
+        let _call = self.enter(&"MPI_Gatherv");
         let root = root.into();
         let counts = self.gather(&[values.len()], root)?;
         let known = counts.as_deref().unwrap_or_default();
@@ -98,6 +100,7 @@ impl Communicator {
         &self,
         values: &[T],
     ) -> Result<(Vec<T>, Vec<usize>)> {
+        let _call = self.enter(&"MPI_Allgatherv");
         let counts = self.allgather(&[values.len()])?;
         let all = self.report(filled(total(&counts), |into| {
             Collective::allgatherv(values, into, &counts).run_unreported(self)
@@ -122,6 +125,7 @@ impl Communicator {
         counts: &[usize],
         root: impl Into<Rank>,
     ) -> Result<Vec<T>> {
+        let _call = self.enter(&"MPI_Scatterv");
         let (root, mut count) = (root.into(), [0]);
         let checked =
             if Root::is_self(self, root) { self.check_counts(counts, all.len()) } else { Ok(()) };
@@ -148,6 +152,7 @@ impl Communicator {
         values: &[T],
         counts: &[usize],
     ) -> Result<(Vec<T>, Vec<usize>)> {
+        let _call = self.enter(&"MPI_Alltoallv");
         let (checked, mut told) = (self.check_counts(counts, values.len()), vec![0; self.ranks()]);
         self.alltoall(&self.to_tell(counts, &checked), &mut told)?;
         self.report(checked.and(check_told(&told)))?;

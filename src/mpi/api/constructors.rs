@@ -15,6 +15,7 @@ impl Communicator {
     /// # Ok::<(), weft::mpi::Error>(())
     /// ```
     pub fn iduplicate(&self) -> Result<Request<Self>> {
+        let _call = self.enter(&"MPI_Comm_idup");
         let (copy, request) = self.report(raw::idup(self))?;
         Ok(Request::giving(self, request, copy))
     }
@@ -24,6 +25,7 @@ impl Mpi {
     /// The communicator of `group`, which all its members, and only they, must ask for. `name`
     /// tells apart the calls that threads make at the same time. The empty group gives none.
     pub fn communicator_of(&self, group: &Group, name: &str) -> Result<Option<Communicator>> {
+        let _call = self.world().enter(&"MPI_Comm_create_from_group");
         raw::comm_from_group(&self.world(), group, name.as_bytes())
     }
 
@@ -35,6 +37,7 @@ impl Mpi {
         remote: (&Group, impl Into<Rank>),
         name: &str,
     ) -> Result<Option<Communicator>> {
+        let _call = self.world().enter(&"MPI_Intercomm_create_from_groups");
         let (local, remote) = ((local.0, local.1.into()), (remote.0, remote.1.into()));
         raw::intercomm_from_groups(&self.world(), local, remote, name.as_bytes())
     }

@@ -46,6 +46,7 @@ macro_rules! accesses {
         /// Fills `buffer`, or as much of it as the file has data for, which the status tells.
         $(#[$doc])*
         pub fn $read<K>(&self, at: At, buffer: &mut (impl Buffer<K> + ?Sized)) -> Result<Status> {
+            let _call = self.file.comm().enter(&concat!("MPI_File_", stringify!($read)));
             // SAFETY: the buffer stays borrowed until the read is complete.
             let transfer = Transfer::Read(unsafe { buffer.sink() });
             abort_on_panic(|| self.file.access(access(at, transfer, $collective)))
@@ -54,6 +55,7 @@ macro_rules! accesses {
         /// Writes all of `data`.
         $(#[$doc])*
         pub fn $write<K>(&self, at: At, data: &(impl Data<K> + ?Sized)) -> Result<()> {
+            let _call = self.file.comm().enter(&concat!("MPI_File_", stringify!($write)));
             // SAFETY: the data stays borrowed until the write is complete.
             let transfer = Transfer::Write(unsafe { data.source() });
             abort_on_panic(|| self.file.access(access(at, transfer, $collective))).map(drop)
@@ -64,6 +66,7 @@ macro_rules! accesses {
         where
             B: Buffer<K> + Send + 'static,
         {
+            let _call = self.file.comm().enter(&concat!("MPI_File_", stringify!($iread)));
             Request::collective(self.file.comm(), buffer, B::HAS_DESTRUCTOR, |buffer| {
                 // SAFETY: an active request leaves its buffer alone.
                 self.file.start(access(at, Transfer::Read(unsafe { B::sink(buffer) }), $collective))
@@ -75,6 +78,7 @@ macro_rules! accesses {
         where
             B: Data<K> + Send + 'static,
         {
+            let _call = self.file.comm().enter(&concat!("MPI_File_", stringify!($iwrite)));
             Request::collective(self.file.comm(), data, B::HAS_DESTRUCTOR, |data| {
                 // SAFETY: an active request leaves its buffer alone.
                 self.file.start(access(at, Transfer::Write(unsafe { B::source(data) }), $collective))
@@ -91,6 +95,7 @@ impl File {
         mode: Mode,
         hints: &Info,
     ) -> Result<Self> {
+        let _call = comm.enter(&"MPI_File_open");
         Ok(Self { file: OpenFile::open(comm, path.as_ref(), mode, hints)?, is_closed: false })
     }
 
@@ -101,6 +106,7 @@ impl File {
 
     /// Completes its requests, and returns once all ranks' data is in the file. Collective.
     pub fn close(mut self) -> Result<()> {
+        let _call = self.file.comm().enter(&"MPI_File_close");
         self.is_closed = true;
         self.file.close()
     }
@@ -116,6 +122,7 @@ impl File {
         filetype: &Datatype,
         encoding: Encoding,
     ) -> Result<()> {
+        let _call = self.file.comm().enter(&"MPI_File_set_view");
         let given = (!self.file.mode().contains(Mode::SEQUENTIAL)).then_some(displacement as i64);
         self.file.set_view(given, [etype, filetype], Ok(encoding), &Info::new())
     }
@@ -135,12 +142,14 @@ impl File {
 
     /// Moves this rank's own pointer, counting in etypes.
     pub fn seek(&self, to: SeekFrom) -> Result<()> {
+        let _call = self.file.comm().enter(&"MPI_File_seek");
         let (offset, whence) = relative(to);
         self.file.seek(offset, whence)
     }
 
     /// Moves the shared pointer, counting in etypes. Collective.
     pub fn seek_shared(&self, to: SeekFrom) -> Result<()> {
+        let _call = self.file.comm().enter(&"MPI_File_seek_shared");
         let (offset, whence) = relative(to);
         self.file.seek_shared(offset, Ok(whence))
     }
@@ -152,6 +161,7 @@ impl File {
 
     /// Where the shared pointer is, in etypes.
     pub fn shared_position(&self) -> Result<u64> {
+        let _call = self.file.comm().enter(&"MPI_File_get_position_shared");
         self.file.shared_position()
     }
 
@@ -162,26 +172,31 @@ impl File {
 
     /// The file's size in bytes.
     pub fn size(&self) -> Result<u64> {
+        let _call = self.file.comm().enter(&"MPI_File_get_size");
         self.file.size()
     }
 
     /// Cuts the file short, or extends it with zeros. Collective.
     pub fn set_size(&self, bytes: u64) -> Result<()> {
+        let _call = self.file.comm().enter(&"MPI_File_set_size");
         self.file.set_size(bytes as i64)
     }
 
     /// Reserves storage for the first `bytes`, and extends a shorter file with zeros. Collective.
     pub fn preallocate(&self, bytes: u64) -> Result<()> {
+        let _call = self.file.comm().enter(&"MPI_File_preallocate");
         self.file.preallocate(bytes as i64)
     }
 
     /// Puts what all ranks have written in storage, and lets each read it. Collective.
     pub fn sync(&self) -> Result<()> {
+        let _call = self.file.comm().enter(&"MPI_File_sync");
         self.file.sync()
     }
 
     /// In atomic mode, every read and write happens as a whole, and all ranks see it. Collective.
     pub fn set_atomic(&self, atomic: bool) -> Result<()> {
+        let _call = self.file.comm().enter(&"MPI_File_set_atomicity");
         self.file.set_atomic(atomic)
     }
 
@@ -197,6 +212,7 @@ impl File {
 
     /// Changes hints. Collective.
     pub fn set_info(&self, hints: &Info) -> Result<()> {
+        let _call = self.file.comm().enter(&"MPI_File_set_info");
         self.file.set_info(hints)
     }
 }

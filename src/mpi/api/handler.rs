@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::mpi::calls::call_back;
 use crate::mpi::{Communicator, Error, Result};
 
 type Handler = Arc<dyn Fn(&Communicator, &Error) + Send + Sync>;
@@ -64,7 +65,7 @@ impl Communicator {
             && !IN_HANDLER.replace(true)
         {
             let _leave = Leave;
-            handler(self, &error);
+            call_back(|| handler(self, &error));
         }
         error
     }

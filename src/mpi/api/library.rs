@@ -78,6 +78,7 @@ impl Mpi {
     fn ending(&self) -> impl FnOnce() -> Result<()> + Send + use<> {
         let (world, own, job) = (self.world(), self.alone(), self.job);
         move || {
+            let _call = world.enter(&"MPI_Finalize");
             own.clear_attributes();
             world.clear_attributes();
             job.map_or_else(|| world.runtime().finalize(&world), Job::close_world_for_good)

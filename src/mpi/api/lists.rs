@@ -125,6 +125,14 @@ fn select(
         let message = "the requests belong to different ranks of this process; wait for them apart";
         return comm.report(Err(Error::new(ErrorClass::Request, message)));
     }
+    let _call = comm.enter(match (quorum, block) {
+        (Quorum::All, true) => &"MPI_Waitall",
+        (Quorum::Any, true) => &"MPI_Waitany",
+        (Quorum::Some, true) => &"MPI_Waitsome",
+        (Quorum::All, false) => &"MPI_Testall",
+        (Quorum::Any, false) => &"MPI_Testany",
+        (Quorum::Some, false) => &"MPI_Testsome",
+    });
     let id_at = |index: usize| Some(requests[index].handle()?.1);
     comm.blocking(|| {
         comm.runtime().select(quorum, block, Harvest::Peek, requests.len(), id_at, report)
@@ -139,10 +147,12 @@ impl Communicator {
 
     #[inline]
     pub(super) fn is_complete(&self, id: RequestId) -> bool {
+        let _call = self.enter(&"MPI_Test");
         abort_on_panic(|| self.runtime().test(id, Harvest::Peek)).is_some()
     }
 
     pub(super) fn cancel(&self, id: RequestId) {
+        let _call = self.enter(&"MPI_Cancel");
         // It fails only for a stale id.
         let _ = abort_on_panic(|| self.runtime().cancel(id));
     }

@@ -101,7 +101,7 @@ unsafe fn start_receive<K, B: Buffer<K>>(
 }
 
 macro_rules! requests {
-    ($($(#[$doc:meta])* $name:ident($peer:ident): $bound:ident, $init:ident;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident($peer:ident): $bound:ident, $init:ident, $call:literal;)*) => {$(
         $(#[$doc])*
         pub fn $name<K, B: $bound<K> + Send + 'static>(
             &self,
@@ -109,6 +109,7 @@ macro_rules! requests {
             $peer: impl Into<Rank>,
             tag: impl Into<Tag>,
         ) -> Result<Request<B>, Failed<B>> {
+            let _call = self.enter(&$call);
             let mut once = self.$init(buffer, $peer, tag);
             let started = once.start();
             once.request.unless_failed(started)
@@ -135,11 +136,11 @@ macro_rules! persistent_sends {
 impl Communicator {
     requests! {
         /// Starts a [`send`](Self::send) of a buffer that the request owns.
-        isend(to): Data, send_init;
+        isend(to): Data, send_init, "MPI_Isend";
         /// Starts an [`ssend`](Self::ssend) of a buffer that the request owns.
-        issend(to): Data, ssend_init;
+        issend(to): Data, ssend_init, "MPI_Issend";
         /// Starts a [`recv`](Self::recv) into a buffer that the request owns.
-        irecv(from): Buffer, recv_init;
+        irecv(from): Buffer, recv_init, "MPI_Irecv";
     }
 
     persistent_sends! {
@@ -170,6 +171,7 @@ impl Message {
         mut self,
         buffer: B,
     ) -> Result<Request<B>, Failed<B>> {
+        let _call = self.comm.enter(&"MPI_Imrecv");
         let mut request = Request::idle(&self.comm, buffer, true);
         // SAFETY: an active request leaves its buffer alone.
         let started = request.begin(|_, buffer| self.start(unsafe { B::sink(buffer) }));
@@ -249,6 +251,7 @@ impl<B: Send + 'static> Request<B> {
     }
 
     fn finish(&mut self) -> Result<Status> {
+        let _call = self.comm.enter(&"MPI_Wait");
         let Some(id) = self.active.take() else { return Ok(Status::EMPTY) };
         self.stop_awaiting();
         self.comm.blocking(|| self.comm.runtime().wait(id).into_result())
@@ -342,6 +345,7 @@ impl<B: Send + 'static> Persistent<B> {
 
     /// Starts a round. Fails if the last one has not been waited for.
     pub fn start(&mut self) -> Result<()> {
+        let _call = self.request.comm.enter(&"MPI_Start");
         self.request.begin(|comm, buffer| match self.round {
             // SAFETY: an active request leaves its buffer alone.
             Round::Message(start, peer, tag, mode) => unsafe {

@@ -29,6 +29,7 @@ impl Communicator {
     /// ```
     #[inline]
     pub fn allreduce<T>(&self, values: &mut [T], op: impl Reduction<T>) -> Result<()> {
+        let _call = self.enter(&"MPI_Allreduce");
         self.report(reduction(None, values, op, |operands, op| raw::allreduce(self, operands, op)))
     }
 
@@ -40,6 +41,7 @@ impl Communicator {
         result: &mut [T],
         op: impl Reduction<T>,
     ) -> Result<()> {
+        let _call = self.enter(&"MPI_Allreduce");
         let lengths = (values.len(), result.len());
         let reduced =
             reduction(Some(values), result, op, |operands, op| raw::allreduce(self, operands, op));
@@ -60,6 +62,7 @@ impl Communicator {
         op: impl Reduction<T>,
         root: impl Into<Rank>,
     ) -> Result<()> {
+        let _call = self.enter(&"MPI_Reduce");
         let root = root.into();
         let run = |operands: Operands<'_>, op: Op<'_>| raw::reduce(self, operands, op, root);
         let (start, count) = (values.as_mut_ptr(), values.len());
@@ -70,11 +73,13 @@ impl Communicator {
 
     /// Replaces the values with the combination of those of ranks 0 to this one.
     pub fn scan<T>(&self, values: &mut [T], op: impl Reduction<T>) -> Result<()> {
+        let _call = self.enter(&"MPI_Scan");
         self.report(reduction(None, values, op, |operands, op| raw::scan(self, operands, op)))
     }
 
     /// Replaces the values with the combination of those of all lower ranks. Rank 0 keeps its own.
     pub fn exscan<T>(&self, values: &mut [T], op: impl Reduction<T>) -> Result<()> {
+        let _call = self.enter(&"MPI_Exscan");
         self.report(reduction(None, values, op, |operands, op| raw::exscan(self, operands, op)))
     }
 }

@@ -106,7 +106,7 @@ impl<'scope> Scope<'scope, '_> {
         to: impl Into<Rank>,
         tag: impl Into<Tag>,
     ) -> Result<Pending<'scope>> {
-        self.send(data, to.into(), tag.into(), SendMode::Standard)
+        self.send(|comm| comm.enter(&"MPI_Isend"), data, to.into(), tag.into(), SendMode::Standard)
     }
 
     /// Starts an [`ssend`](Communicator::ssend).
@@ -116,7 +116,13 @@ impl<'scope> Scope<'scope, '_> {
         to: impl Into<Rank>,
         tag: impl Into<Tag>,
     ) -> Result<Pending<'scope>> {
-        self.send(data, to.into(), tag.into(), SendMode::Synchronous)
+        self.send(
+            |comm| comm.enter(&"MPI_Issend"),
+            data,
+            to.into(),
+            tag.into(),
+            SendMode::Synchronous,
+        )
     }
 
     /// Starts a [`recv`](Communicator::recv).
@@ -128,7 +134,8 @@ impl<'scope> Scope<'scope, '_> {
         tag: impl Into<Tag>,
     ) -> Result<Pending<'scope, B>> {
         let (from, tag) = (from.into(), tag.into());
-        self.receive(buffer, |sink| raw::irecv(self.ledger.comm, sink, from, tag))
+        let enter = |comm: &Communicator| comm.enter(&"MPI_Irecv");
+        self.receive(buffer, |sink| raw::irecv_as(enter, self.ledger.comm, sink, from, tag))
     }
 
     /// Starts to receive a matched message.
@@ -137,6 +144,7 @@ impl<'scope> Scope<'scope, '_> {
         buffer: &'scope mut B,
         mut message: Message,
     ) -> Result<Pending<'scope, B>> {
+        let _call = self.ledger.comm.enter(&"MPI_Imrecv");
         if !self.ledger.comm.is_of_same_rank(&message.comm) {
             let text = "the message was probed by another rank of this process; receive it there";
             return self.ledger.comm.report(Err(Error::new(ErrorClass::Comm, text)));
@@ -155,6 +163,7 @@ impl<'scope> Scope<'scope, '_> {
     #[inline(always)]
     fn send<K>(
         &self,
+        enter: impl FnOnce(&Communicator) -> raw::Entered,
         data: &'scope (impl Data<K> + ?Sized),
         to: Rank,
         tag: Tag,
@@ -162,7 +171,9 @@ impl<'scope> Scope<'scope, '_> {
     ) -> Result<Pending<'scope>> {
         // SAFETY: the data is borrowed for the whole scope, whose ledger completes the send.
         let source = unsafe { data.source() };
-        self.start(NonNull::dangling(), || raw::isend(self.ledger.comm, &source, to, tag, mode))
+        self.start(NonNull::dangling(), || {
+            raw::isend_as(enter, self.ledger.comm, &source, to, tag, mode)
+        })
     }
 
     #[inline(always)]
@@ -220,6 +231,7 @@ impl Ledger<'_> {
         if slots.is_empty() {
             return Ok(());
         }
+        let _call = self.comm.enter(&"MPI_Waitall");
         let (ids, mut first) = (slots.as_slice(), None);
         abort_on_panic(|| {
             let id_at = |index: usize| Some(ids[index]);
@@ -271,6 +283,7 @@ impl<'scope, B: ?Sized> Pending<'scope, B> {
         if id == RequestId::SENT {
             return Ok(Status::EMPTY);
         }
+        let _call = ledger.comm.enter(&"MPI_Wait");
         let completion = abort_on_panic(|| ledger.comm.runtime().wait(id));
         ledger.strike(slot);
         ledger.comm.report(completion.into_result())

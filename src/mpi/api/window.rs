@@ -48,17 +48,20 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     /// A window with `len` zeroed elements on this rank. This is the fastest kind, since ranks on
     /// one host map it. Every rank must call the same constructor.
     pub fn allocate(comm: &Communicator, len: usize) -> Result<Self> {
+        let _call = comm.enter(&"MPI_Win_allocate");
         Self::new(comm, Backing::Allocated(Self::bytes(len)))
     }
 
     /// Like [`allocate`](Self::allocate), but fails unless all ranks share memory.
     pub fn allocate_shared(comm: &Communicator, len: usize) -> Result<Self> {
+        let _call = comm.enter(&"MPI_Win_allocate_shared");
         Self::new(comm, Backing::Shared(Self::bytes(len)))
     }
 
     /// A window over `values`, which [`free`](Self::free) gives back.
     /// So does a failure, unless the ranks have lost touch and another may be using it.
     pub fn create(comm: &Communicator, values: Vec<T>) -> Result<Self, Failed<Vec<T>>> {
+        let _call = comm.enter(&"MPI_Win_create");
         let mut values = ManuallyDrop::new(values);
         let address = values.as_mut_ptr().expose_provenance();
         match Self::new(comm, Backing::Own(address, Self::bytes(values.len()))) {
@@ -75,6 +78,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     /// A window with no memory until some is [attached](Self::attach). A [`Target`] in it is an
     /// address in bytes, and not an index.
     pub fn dynamic(comm: &Communicator) -> Result<Self> {
+        let _call = comm.enter(&"MPI_Win_create_dynamic");
         Self::new(comm, Backing::Dynamic)
     }
 
@@ -91,6 +95,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
 
     /// Opens `values` in a dynamic window, and gives the address that the others must be told.
     pub fn attach(&mut self, mut values: Vec<T>) -> Result<usize, Failed<Vec<T>>> {
+        let _call = self.comm.enter(&"MPI_Win_attach");
         let (address, len) = (values.as_mut_ptr().expose_provenance(), size_of_val(&values[..]));
         let attached = match len {
             0 => Err(Error::new(ErrorClass::RmaAttach, "an empty vector has no address")),
@@ -106,6 +111,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
 
     /// Takes back what was attached at `address`.
     pub fn detach(&mut self, address: usize) -> Result<Vec<T>> {
+        let _call = self.comm.enter(&"MPI_Win_detach");
         self.raw.detach(address)?;
         Ok(self.vectors.remove(&address).map(ManuallyDrop::into_inner).unwrap_or_default())
     }
@@ -113,6 +119,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     /// Ends the window. Every rank must call it, in no epoch but a fence's. It gives the vector of
     /// [`create`](Self::create), and for other kinds an empty one.
     pub fn free(self) -> Result<Vec<T>> {
+        let _call = self.comm.enter(&"MPI_Win_free");
         let created = self.raw.flavor() == raw::Flavor::Create;
         self.raw.free()?;
         let mut vectors: Vec<_> =
@@ -139,71 +146,85 @@ impl<T> Window<T> {
 
     /// Completes all accesses since the last fence, and allows new ones. Every rank must call it.
     pub fn fence(&self) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Win_fence");
         self.raw.fence(false)
     }
 
     /// Lets `origins` access this rank, until [`wait`](Self::wait).
     pub fn post(&self, origins: &Group) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Win_post");
         self.raw.post(origins)
     }
 
     /// Begins an epoch of accesses to `targets`, each of which must [`post`](Self::post).
     pub fn start(&self, targets: &Group) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Win_start");
         self.raw.start(targets)
     }
 
     /// Ends the epoch of [`start`](Self::start).
     pub fn complete(&self) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Win_complete");
         self.raw.complete()
     }
 
     /// Waits until every origin of [`post`](Self::post) has completed.
     pub fn wait(&self) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Win_wait");
         self.raw.wait()
     }
 
     /// Does what [`wait`](Self::wait) does if that need not wait, and says whether it did.
     pub fn test(&self) -> Result<bool> {
+        let _call = self.comm.enter(&"MPI_Win_test");
         self.raw.test()
     }
 
     /// Waits until this rank alone holds the lock of `rank`. Locks are granted in order.
     pub fn lock(&self, rank: impl Into<Rank>) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Win_lock");
         self.raw.lock(LockKind::Exclusive, rank.into(), false)
     }
 
     /// Like [`lock`](Self::lock), but others may hold it in this way too.
     pub fn lock_shared(&self, rank: impl Into<Rank>) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Win_lock");
         self.raw.lock(LockKind::Shared, rank.into(), false)
     }
 
     /// Completes the accesses to `rank`, and gives up its lock.
     pub fn unlock(&self, rank: impl Into<Rank>) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Win_unlock");
         self.raw.unlock(rank.into())
     }
 
     /// Takes a shared lock of every rank.
     pub fn lock_all(&self) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Win_lock_all");
         self.raw.lock_all(false)
     }
 
     /// Ends the epoch of [`lock_all`](Self::lock_all).
     pub fn unlock_all(&self) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Win_unlock_all");
         self.raw.unlock_all()
     }
 
     /// Waits until the accesses to `rank`, which is locked, have taken effect there.
     pub fn flush(&self, rank: impl Into<Rank>) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Win_flush");
         self.raw.flush(rank.into(), true)
     }
 
     /// Like [`flush`](Self::flush), for every rank that is locked.
     pub fn flush_all(&self) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Win_flush_all");
         self.raw.flush_all(true)
     }
 
     /// Serves other ranks' accesses, and orders this rank's view of memory with theirs.
     pub fn sync(&self) {
+        let _call = self.comm.enter(&"MPI_Win_sync");
         self.raw.sync();
     }
 }

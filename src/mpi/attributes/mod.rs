@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 pub use typed::AttributeKey;
 pub(crate) use typed::Untyped;
 
+use super::calls::call_back;
 use crate::support::lock;
 
 /// What a binding's keys do. A key is known by its address, and lives as long as its attributes.
@@ -76,7 +77,7 @@ impl<K: Callbacks> Attributes<K> {
         for entry in entries {
             // An earlier callback may have deleted it.
             if !entry.leaving.load(Relaxed)
-                && let Some(value) = entry.key.copy(owner, &entry.value)?
+                && let Some(value) = call_back(|| entry.key.copy(owner, &entry.value))?
             {
                 duplicate.push(&entry.key, value);
             }
@@ -96,7 +97,7 @@ impl<K: Callbacks> Attributes<K> {
     pub fn discard(&self, owner: &K::Owner) -> Result<(), K::Error> {
         let mut result = Ok(());
         while let Some(entry) = self.claim(|_| true) {
-            result = result.and(entry.key.delete(owner, &entry.value));
+            result = result.and(call_back(|| entry.key.delete(owner, &entry.value)));
             self.remove(&entry);
         }
         result
@@ -116,7 +117,7 @@ impl<K: Callbacks> Attributes<K> {
     }
 
     fn delete_claimed(&self, owner: &K::Owner, entry: &Arc<Entry<K>>) -> Result<(), K::Error> {
-        let result = entry.key.delete(owner, &entry.value);
+        let result = call_back(|| entry.key.delete(owner, &entry.value));
         match result {
             Ok(()) => self.remove(entry),
             Err(_) => entry.leaving.store(false, Relaxed),

@@ -46,6 +46,7 @@ pub(super) use scratch::{Piece, Scratch};
 impl Communicator {
     /// Returns once every rank has called it: on an intercommunicator, those of both groups.
     pub fn barrier(&self) -> Result<()> {
+        let _call = self.enter(&"MPI_Barrier");
         self.report(Collective::Barrier.run(self))
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::kept::Keeper;
 use super::scratch::{Scratch, segments};
 use crate::datatype::{Datatype, Sink, Source};
+use crate::mpi::calls::call_back;
 use crate::mpi::op::{Kernel, Op, UserFunction};
 use crate::mpi::{Error, ErrorClass, Result};
 
@@ -383,12 +384,12 @@ impl Reduction<'_> {
                 kernel(at(left), at(right), at(out), count as usize);
             },
             Arithmetic::User(function) if out == left => {
-                function(at(left), at(right), count);
+                call_back(|| function(at(left), at(right), count));
                 self.copy(right, out, part)?;
             }
             Arithmetic::User(function) => {
                 self.copy(right, out, part)?;
-                function(at(left), at(out), count);
+                call_back(|| function(at(left), at(out), count));
             }
         }
         Ok(())

@@ -9,6 +9,7 @@ impl Communicator {
     /// A communicator with the same ranks and topology, whose messages are apart from this one's.
     /// Every rank must call it.
     pub fn duplicate(&self) -> Result<Self> {
+        let _call = self.enter(&"MPI_Comm_dup");
         let draft = Draft::reserve(self.runtime(), self.is_inter());
         let census = self.report(Census::take_now(self, &draft.entry(&[])))?;
         let (own, remote) = census.ids(draft.own_column());

@@ -11,6 +11,7 @@ impl Communicator {
     /// do get none. `tag` tells apart the calls that threads make at the same time, and does not
     /// meet the tags of messages.
     pub fn create_group(&self, group: &Group, tag: impl Into<Tag>) -> Result<Option<Self>> {
+        let _call = self.enter(&"MPI_Comm_create_group");
         let made = self.report(self.gather_members(group, tag.into()))?;
         Ok(made.map(|made| made.inheriting(self)))
     }

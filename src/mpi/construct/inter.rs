@@ -36,6 +36,7 @@ impl Communicator {
         remote_leader: impl Into<Rank>,
         tag: impl Into<Tag>,
     ) -> Result<Self> {
+        let _call = self.enter(&"MPI_Intercomm_create");
         let bridge = Ok((bridge, remote_leader.into(), tag.into()));
         self.report(intercomm_create(self, leader.into(), bridge))
     }
@@ -43,6 +44,7 @@ impl Communicator {
     /// The communicator of both groups of an intercommunicator. The group that says `high` comes
     /// second; if both say the same, they still agree on an order. Every rank must call it.
     pub fn merge(&self, high: bool) -> Result<Self> {
+        let _call = self.enter(&"MPI_Intercomm_merge");
         self.report(self.unite(high))
     }
 

@@ -13,6 +13,7 @@ impl Communicator {
     ///
     /// An intercommunicator gives intercommunicators, and none for a color that one group lacks.
     pub fn split(&self, color: Option<u32>, key: i32) -> Result<Option<Self>> {
+        let _call = self.enter(&"MPI_Comm_split");
         self.report(self.partition(color, key))
     }
 
@@ -21,6 +22,7 @@ impl Communicator {
     ///
     /// On an intercommunicator, each side gives one subset of its own group.
     pub fn create(&self, group: &Group) -> Result<Option<Self>> {
+        let _call = self.enter(&"MPI_Comm_create");
         let ranks = self.ranks_of(group);
         let first = ranks.as_ref().ok().and_then(|ranks| ranks.first());
         let color = group.rank().and(first).map(|&first| if self.is_inter() { 0 } else { first });
@@ -48,6 +50,7 @@ impl Communicator {
     /// # Ok::<(), weft::mpi::Error>(())
     /// ```
     pub fn split_type(&self, resource: Option<Resource>, key: i32) -> Result<Option<Self>> {
+        let _call = self.enter(&"MPI_Comm_split_type");
         // As long an entry as in `split_hardware`, which the other ranks may be calling.
         let mut colors = [NONE; Resource::HARDWARE.len()];
         colors[0] = resource.map_or(NONE, |resource| self.color_of(resource));
@@ -57,6 +60,7 @@ impl Communicator {
     /// Like [`split_type`](Self::split_type), by the largest kind of hardware that divides the
     /// ranks, which is returned too. A rank that calls it again on each result gets none at last.
     pub fn split_hardware(&self, key: i32) -> Result<Option<(Self, Resource)>> {
+        let _call = self.enter(&"MPI_Comm_split_type");
         let colors = Resource::HARDWARE.map(|resource| self.color_of(resource));
         let ballot = self.report(Ballot::cast(self, &colors, key))?;
         let level = (0..colors.len()).find(|&level| ballot.divides(level));

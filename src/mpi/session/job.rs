@@ -114,6 +114,7 @@ impl Job {
 
     /// Waits for no other rank, except that the last user sees its sends through.
     pub(super) fn close_session(&self) -> Result<()> {
+        let _call = self.runtime().enter(&"MPI_Session_finalize");
         self.runtime().finish_sends(|| self.users.load(SeqCst) == 1);
         self.release()
     }
@@ -144,6 +145,7 @@ impl Job {
         if self.closed.swap(true, SeqCst) {
             return Ok(());
         }
+        let _call = self.runtime().enter(&"MPI_Session_finalize");
         dynamic::names::unpublish_all();
         let left = if self.had_world.load(SeqCst) {
             self.runtime().leave(Ok(()))

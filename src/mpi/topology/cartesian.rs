@@ -96,6 +96,7 @@ impl Communicator {
     /// A communicator on a grid with these lengths, each of which may wrap around. Every rank must
     /// call it with the same arguments; those beyond the grid's size get none.
     pub fn create_cartesian(&self, dims: &[u32], periodic: &[bool]) -> Result<Option<Self>> {
+        let _call = self.enter(&"MPI_Cart_create");
         let made = one_each(periodic.len(), "periodic flags", dims.len(), "dimensions")
             .and_then(|()| self.partition(cart_map(self, dims)?.and(Some(0)), 0));
         Ok(self.report(made)?.map(|made| made.on_grid(dims.into(), periodic.into())))
@@ -112,6 +113,7 @@ impl Communicator {
     /// The slice of the grid through this rank that has the dimensions marked in `keep`. Every rank
     /// must call it with the same marks.
     pub fn cartesian_sub(&self, keep: &[bool]) -> Result<Self> {
+        let _call = self.enter(&"MPI_Cart_sub");
         let grid = self.cartesian()?;
         self.report(one_each(keep.len(), "marks", grid.dims.len(), "dimensions"))?;
         let (mut color, mut dims, mut periodic) = (0, Vec::new(), Vec::new());

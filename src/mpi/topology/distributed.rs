@@ -36,6 +36,7 @@ impl Communicator {
         destinations: &[R],
         weights: Option<(&[u32], &[u32])>,
     ) -> Result<Self> {
+        let _call = self.enter(&"MPI_Dist_graph_create_adjacent");
         let side = |ranks: &[R], weights| {
             check_weights(weights, ranks.len())?;
             let check = |rank| match rank {
@@ -64,6 +65,7 @@ impl Communicator {
         edges: &[(R, R)],
         weights: Option<&[u32]>,
     ) -> Result<Self> {
+        let _call = self.enter(&"MPI_Dist_graph_create");
         let (made, notices) = self.report(self.copy_unless_failed(self.notices(edges, weights)))?;
         let team = Team::collective(&made, made.next_collective());
         let mut notices = self.report(self.runtime().block_on(team.route(notices)))?;

@@ -32,6 +32,7 @@ impl Communicator {
         &self,
         lists: &[impl AsRef<[R]>],
     ) -> Result<Option<Self>> {
+        let _call = self.enter(&"MPI_Graph_create");
         let place = self.report(self.place_among(lists.len() as u64))?;
         let graph = self.report(Graph::new(lists))?;
         let made = self.report(self.partition(place.and(Some(0)), 0))?;

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Failed, Pending, Persistent, Request, Scope, abort_on_panic};
-use crate::mpi::coll::Series;
+use crate::mpi::coll::{Form, Series};
 use crate::mpi::{Communicator, Result};
 use plan::Plan;
 
@@ -58,6 +58,7 @@ impl<B> Collective<B> {
 
     #[inline]
     pub(super) fn run_unreported(mut self, comm: &Communicator) -> Result<()> {
+        let _call = comm.enter(self.plan.name(Form::Blocking));
         // SAFETY: the buffers are left alone until it is over.
         abort_on_panic(|| unsafe { self.plan.describe(comm, &mut self.buffers, |it| it.run(comm)) })
     }
@@ -85,9 +86,12 @@ impl<B> Collective<B> {
     where
         B: Borrowed + 'scope,
     {
-        // SAFETY: only references are dropped here. Their targets are borrowed for the whole scope,
-        // which completes the request.
-        scope.start_with(|comm| unsafe { self.plan.keep(comm, &mut self.buffers) }.start(comm))
+        scope.start_with(|comm| {
+            let _call = comm.enter(self.plan.name(Form::Nonblocking));
+            // SAFETY: only references are dropped here. Their targets are borrowed for the whole scope,
+            // which completes the request.
+            unsafe { self.plan.keep(comm, &mut self.buffers) }.start(comm)
+        })
     }
 }
 
@@ -96,6 +100,7 @@ impl<B: Send + 'static> Collective<B> {
     #[doc(alias("ibarrier", "ibcast", "igather", "iscatter", "iallgather", "ialltoall"))]
     #[doc(alias("ireduce", "iallreduce", "iscan"))]
     pub fn start(self, comm: &Communicator) -> Result<Request<B>, Failed<B>> {
+        let _call = comm.enter(self.plan.name(Form::Nonblocking));
         let Self { buffers, plan } = self;
         // SAFETY: an active request leaves its buffers alone.
         let start = |buffers: &mut B| unsafe { plan.keep(comm, buffers) }.start(comm);
@@ -121,6 +126,7 @@ impl<B: Send + 'static> Collective<B> {
     /// # Ok::<(), weft::mpi::Error>(())
     /// ```
     pub fn init(self, comm: &Communicator) -> Persistent<B> {
+        let _call = comm.enter(self.plan.name(Form::Persistent));
         let (Self { buffers, plan }, series) = (self, Series::new(comm));
         let has_destructor = plan.has_destructor;
         let start = move |comm: &Communicator, buffers: &mut B| {

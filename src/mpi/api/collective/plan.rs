@@ -8,6 +8,7 @@ use crate::datatype::{Datatype, Primitive, Sink, Source};
 use crate::mpi::api::ops::{Method, Reduction};
 use crate::mpi::api::reductions::apply_closure;
 use crate::mpi::api::{Buffer, Data, abort_on_panic};
+use crate::mpi::coll::Form;
 use crate::mpi::raw::{self, Kept, Op, Operands, Operation};
 use crate::mpi::{Communicator, Rank};
 
@@ -97,6 +98,46 @@ impl<S, R> Collective<(S, R)> {
 }
 
 impl<B> Plan<B> {
+    /// The standard's name for it.
+    #[inline]
+    pub fn name(&self, form: Form) -> raw::Name {
+        macro_rules! forms {
+            ($name:literal, $nonblocking:literal) => {
+                match form {
+                    Form::Blocking => &concat!("MPI_", $name),
+                    Form::Nonblocking => &concat!("MPI_", $nonblocking),
+                    Form::Persistent => &concat!("MPI_", $name, "_init"),
+                }
+            };
+        }
+        match &self.kind {
+            Kind::Barrier => forms!("Barrier", "Ibarrier"),
+            Kind::Broadcast(_) => forms!("Bcast", "Ibcast"),
+            Kind::Gather(cuts, _) if cuts.is_equal() => forms!("Gather", "Igather"),
+            Kind::Gather(..) => forms!("Gatherv", "Igatherv"),
+            Kind::Scatter(cuts, _) if cuts.is_equal() => forms!("Scatter", "Iscatter"),
+            Kind::Scatter(..) => forms!("Scatterv", "Iscatterv"),
+            Kind::Allgather(cuts) if cuts.is_equal() => forms!("Allgather", "Iallgather"),
+            Kind::Allgather(_) => forms!("Allgatherv", "Iallgatherv"),
+            Kind::Alltoall(_, cuts) if cuts.is_equal() => forms!("Alltoall", "Ialltoall"),
+            Kind::Alltoall(..) => forms!("Alltoallv", "Ialltoallv"),
+            Kind::NeighborAllgather(cuts) if cuts.is_equal() => {
+                forms!("Neighbor_allgather", "Ineighbor_allgather")
+            }
+            Kind::NeighborAllgather(_) => forms!("Neighbor_allgatherv", "Ineighbor_allgatherv"),
+            Kind::NeighborAlltoall(_, cuts) if cuts.is_equal() => {
+                forms!("Neighbor_alltoall", "Ineighbor_alltoall")
+            }
+            Kind::NeighborAlltoall(..) => forms!("Neighbor_alltoallv", "Ineighbor_alltoallv"),
+            Kind::InPlace(_, raw::Reduction::To(_)) => forms!("Reduce", "Ireduce"),
+            Kind::InPlace(_, raw::Reduction::Scan) => forms!("Scan", "Iscan"),
+            Kind::InPlace(_, raw::Reduction::Exscan) => forms!("Exscan", "Iexscan"),
+            Kind::InPlace(..) => forms!("Allreduce", "Iallreduce"),
+            Kind::ReduceScatter(_, None) => forms!("Reduce_scatter_block", "Ireduce_scatter_block"),
+            Kind::ReduceScatter(..) => forms!("Reduce_scatter", "Ireduce_scatter"),
+        }
+    }
+
     /// # Safety
     /// The buffers must not be moved or touched until every request made of the result is complete.
     pub unsafe fn keep(&self, comm: &Communicator, buffers: &mut B) -> Kept {

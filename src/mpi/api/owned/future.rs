@@ -38,6 +38,7 @@ impl<B: Send + 'static> Unpin for Request<B> {}
 
 impl<B: Send + 'static> Request<B> {
     fn poll_finish(&mut self, context: &Context<'_>) -> Poll<Result<Status>> {
+        let _call = self.comm.enter(&"MPI_Test");
         let Some(id) = self.active else { return Poll::Ready(Ok(Status::EMPTY)) };
         let runtime = self.comm.runtime();
         let completion =

@@ -68,6 +68,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         data: &D,
         to: impl Into<Target<'a>>,
     ) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Put");
         let to = to.into();
         // SAFETY: it stays borrowed until it has been released.
         self.blocking(to, || self.start_put(&unsafe { D::source(data) }, to))
@@ -79,6 +80,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         buffer: &mut B,
         from: impl Into<Target<'a>>,
     ) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Get");
         let from = from.into();
         // SAFETY: it stays borrowed until it has been released.
         self.blocking(from, || self.start_get(&unsafe { B::sink(buffer) }, from))
@@ -90,6 +92,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         data: B,
         to: impl Into<Target<'a>>,
     ) -> Result<Request<B>, Failed<B>> {
+        let _call = self.comm.enter(&"MPI_Rput");
         let to = to.into();
         // SAFETY: an active request leaves its buffer alone.
         let start = |data: &mut B| self.start_put(&unsafe { B::source(data) }, to);
@@ -102,6 +105,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         buffer: B,
         from: impl Into<Target<'a>>,
     ) -> Result<Request<B>, Failed<B>> {
+        let _call = self.comm.enter(&"MPI_Rget");
         let from = from.into();
         // SAFETY: an active request leaves its buffer alone.
         let start = |buffer: &mut B| self.start_get(&unsafe { B::sink(buffer) }, from);
@@ -117,6 +121,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         to: impl Into<Target<'a>>,
         op: impl Reduction<T>,
     ) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Accumulate");
         let (to, how) = (to.into(), predefined(&op)?);
         // SAFETY: they stay borrowed until they have been released.
         self.blocking(to, || unsafe { self.start_update(values, None, to, how) })
@@ -129,6 +134,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         to: impl Into<Target<'a>>,
         op: impl Reduction<T>,
     ) -> Result<Vec<T>> {
+        let _call = self.comm.enter(&"MPI_Get_accumulate");
         let mut earlier = values.to_vec();
         self.exchange(values, &mut earlier, to.into(), predefined(&op)?).map(|()| earlier)
     }
@@ -143,6 +149,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     where
         T: Send + 'static,
     {
+        let _call = self.comm.enter(&"MPI_Raccumulate");
         let to = to.into();
         self.nonblocking(values, false, to, |values| {
             // SAFETY: an active request leaves its buffer alone.
@@ -162,6 +169,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     where
         T: Send + 'static,
     {
+        let _call = self.comm.enter(&"MPI_Rget_accumulate");
         let to = to.into();
         self.nonblocking([values.clone(), values], false, to, |[values, earlier]| {
             // SAFETY: an active request leaves its buffers alone.
@@ -196,6 +204,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         value: T,
         to: impl Into<Target<'a>>,
     ) -> Result<T> {
+        let _call = self.comm.enter(&"MPI_Compare_and_swap");
         let (to, mut earlier) = (Target { layout: None, ..to.into() }, [value]);
         let (target, given) = (to.raw(size_of::<T>() as u64, word::<T>()?), [value, expected]);
         // SAFETY: all three outlast their release.
@@ -206,6 +215,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     }
 
     fn exchange_one(&self, value: T, to: Target<'_>, how: (Update, Primitive)) -> Result<T> {
+        let _call = self.comm.enter(&"MPI_Fetch_and_op");
         let mut earlier = value;
         self.exchange(&[value], slice::from_mut(&mut earlier), to, how).map(|()| earlier)
     }

@@ -28,6 +28,19 @@ pub fn send(
     tag: Tag,
     mode: SendMode,
 ) -> Result<()> {
+    send_as(|_| (), comm, source, to, tag, mode)
+}
+
+/// Like [`send`], for a call that is `enter`ed only if the shortcut declines.
+#[inline(always)]
+pub fn send_as<E>(
+    enter: impl FnOnce(&Communicator) -> E,
+    comm: &Communicator,
+    source: &Source,
+    to: Rank,
+    tag: Tag,
+    mode: SendMode,
+) -> Result<()> {
     #[inline(never)]
     fn general(
         comm: &Communicator,
@@ -47,7 +60,7 @@ pub fn send(
     if mode == SendMode::Standard && express::send(comm, PointToPoint, source, to, tag).is_some() {
         return Ok(());
     }
-    general(comm, source, to, tag, mode)
+    entering(enter, comm, general, source, to, tag, mode)
 }
 
 #[inline(never)]
@@ -58,6 +71,19 @@ fn finish_send(comm: &Communicator, request: RequestId) -> Result<()> {
 /// `MPI_Isend` and its modes.
 #[inline(always)]
 pub fn isend(
+    comm: &Communicator,
+    source: &Source,
+    to: Rank,
+    tag: Tag,
+    mode: SendMode,
+) -> Result<RequestId> {
+    isend_as(|_| (), comm, source, to, tag, mode)
+}
+
+/// See [`send_as`].
+#[inline(always)]
+pub fn isend_as<E>(
+    enter: impl FnOnce(&Communicator) -> E,
     comm: &Communicator,
     source: &Source,
     to: Rank,
@@ -77,14 +103,26 @@ pub fn isend(
     if mode == SendMode::Standard && express::send(comm, PointToPoint, source, to, tag).is_some() {
         return Ok(RequestId::SENT);
     }
-    general(comm, source, to, tag, mode)
+    entering(enter, comm, general, source, to, tag, mode)
 }
 
 /// `MPI_Recv`.
 #[inline(always)]
 pub fn recv(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Completion {
+    recv_as(|_| (), comm, sink, from, tag)
+}
+
+/// See [`send_as`].
+#[inline(always)]
+pub fn recv_as<E>(
+    enter: impl FnOnce(&Communicator) -> E,
+    comm: &Communicator,
+    sink: Sink,
+    from: Rank,
+    tag: Tag,
+) -> Completion {
     #[inline(never)]
-    fn general(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Completion {
+    fn general(comm: &Communicator, sink: Sink, from: Rank, tag: Tag, _: ()) -> Completion {
         match Receive::new(comm, PointToPoint, from, tag) {
             Ok(receive) => receive.wait(sink),
             Err(error) => Completion::failed(error),
@@ -92,21 +130,48 @@ pub fn recv(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Completion
     }
     match express::receive(comm, PointToPoint, &sink, from, tag) {
         Some(status) => Completion::of(status, None),
-        None => general(comm, sink, from, tag),
+        None => entering(enter, comm, general, sink, from, tag, ()),
     }
 }
 
 /// `MPI_Irecv`.
 #[inline(always)]
 pub fn irecv(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Result<RequestId> {
+    irecv_as(|_| (), comm, sink, from, tag)
+}
+
+/// See [`send_as`].
+#[inline(always)]
+pub fn irecv_as<E>(
+    enter: impl FnOnce(&Communicator) -> E,
+    comm: &Communicator,
+    sink: Sink,
+    from: Rank,
+    tag: Tag,
+) -> Result<RequestId> {
     #[inline(never)]
-    fn general(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Result<RequestId> {
+    fn general(comm: &Communicator, sink: Sink, from: Rank, tag: Tag, _: ()) -> Result<RequestId> {
         Receive::new(comm, PointToPoint, from, tag)?.start(sink)
     }
     match express::post(comm, PointToPoint, &sink, from, tag) {
         Some(request) => Ok(request),
-        None => general(comm, sink, from, tag),
+        None => entering(enter, comm, general, sink, from, tag, ()),
     }
+}
+
+/// Keeps the entering of a call out of its shortcut's code. The arguments stay in their registers.
+#[inline(never)]
+fn entering<E, B, M, R>(
+    enter: impl FnOnce(&Communicator) -> E,
+    comm: &Communicator,
+    general: impl FnOnce(&Communicator, B, Rank, Tag, M) -> R,
+    buffer: B,
+    peer: Rank,
+    tag: Tag,
+    mode: M,
+) -> R {
+    let _call = enter(comm);
+    general(comm, buffer, peer, tag, mode)
 }
 
 /// `MPI_Send_init` and its modes.
