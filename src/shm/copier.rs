@@ -36,6 +36,8 @@ pub struct Copier {
     order: VecDeque<usize>,
     waiting: VecDeque<Order>,
     next_to_help: usize,
+    /// The latest read went on while the peer had one too.
+    was_exchange: bool,
 }
 
 /// A read that is to be done.
@@ -78,6 +80,7 @@ impl Copier {
             order,
             waiting,
             next_to_help: 0,
+            was_exchange: false,
         }
     }
 
@@ -92,6 +95,7 @@ impl Copier {
     ///
     /// It stays readable until it is revoked, or [`stop`](Self::stop) is called.
     pub unsafe fn expose(&mut self, region: Region) -> u64 {
+        self.was_exchange |= self.reads() > 0;
         self.exposed.insert(region) as u64
     }
 
@@ -126,7 +130,9 @@ impl Copier {
         {
             let len = destination.len as u64;
             let lone = self.reads() == 0;
-            let split = lone && !exchanging && len >= MIN_SHARED;
+            // In a series of exchanges, the peer's offer may come just before this side's own.
+            let was_exchange = std::mem::replace(&mut self.was_exchange, exchanging);
+            let split = lone && !exchanging && !was_exchange && len >= MIN_SHARED;
             let chunk = if split { (len / 2).next_multiple_of(4096) } else { len }.min(MAX_CHUNK);
             let task = Task {
                 source: source.address,
