@@ -137,6 +137,12 @@ impl<H: Handler> Driver<H> {
         patience::free_spins()
     }
 
+    /// What a thread with no [spins](Self::spins) does instead. Returns whether the wait `is_over`.
+    #[inline]
+    pub fn linger(&self, is_over: impl Fn() -> bool, yielding_helps: impl Fn() -> bool) -> bool {
+        patience::linger(is_over, yielding_helps)
+    }
+
     /// Makes progress until `ready` gives a result. While it says no, it may change nothing that
     /// another thread could be waiting for.
     #[inline(always)]

@@ -17,11 +17,25 @@ const YIELDS_PER_SCAN: u32 = 8;
 /// This many yields in a row with nobody else running show that the core is ours.
 const YIELDS_PER_REVIEW: u32 = 32;
 
+/// A yield this short let nobody run, and so says nothing about them.
+const EMPTY_YIELD: Duration = Duration::from_micros(2);
 /// A yield this long went to something that computes, and keeps the core for a whole time slice.
 const LONG_YIELD: Duration = Duration::from_millis(1);
-/// After one, this many waits spin briefly and then sleep: the scheduler lets a sleeper back in at
-/// once, but not a thread that has yielded.
+/// A long yield counts for this many short ones. Ranks that share a core and mostly wait cause a
+/// long one now and then, and do far worse if some sleep while others yield.
+const WEIGHT_OF_LONG_YIELD: u32 = 4;
+/// When long yields outweigh the short ones by this much, the core is shared with a computation.
+const PROOF_OF_COMPUTING: u32 = 4 * WEIGHT_OF_LONG_YIELD;
+/// Then this many waits spin briefly and sleep: the scheduler lets a sleeper back in at once, but
+/// not a thread that has yielded.
 const WAITS_WITHOUT_YIELDING: u32 = 16;
+/// Enough for an answer from another core, and little to take from those who share this one.
+const SPINS_BEFORE_SHY_SLEEP: u32 = 64;
+
+/// A lingering thread yields this often before it polls its backends,
+const LINGERING_YIELDS: u32 = 4;
+/// and spins for about as long as a few switches take where yielding would help nobody.
+const LINGERING_SPINS: u32 = 512;
 
 /// What this thread has learnt about its core.
 struct Neighbourhood {
@@ -29,6 +43,8 @@ struct Neighbourhood {
     /// Yields if crowded, and otherwise idle tests, since the last review.
     count: Cell<u32>,
     switches: Cell<i64>,
+    /// By how much long yields have lately outweighed short ones.
+    suspicion: Cell<u32>,
     /// Waits still to end in sleep rather than in yielding.
     shy: Cell<u32>,
 }
@@ -36,7 +52,13 @@ struct Neighbourhood {
 thread_local! {
     // A job starts with many processes at work, so begin politely.
     static CORE: Neighbourhood = const {
-        Neighbourhood { crowded: Cell::new(true), count: Cell::new(0), switches: Cell::new(0), shy: Cell::new(0) }
+        Neighbourhood {
+            crowded: Cell::new(true),
+            count: Cell::new(0),
+            switches: Cell::new(0),
+            suspicion: Cell::new(0),
+            shy: Cell::new(0),
+        }
     };
 }
 
@@ -44,8 +66,14 @@ impl Neighbourhood {
     fn yield_now(&self) {
         let before = Instant::now();
         std::thread::yield_now();
-        if before.elapsed() > LONG_YIELD {
-            self.shy.set(WAITS_WITHOUT_YIELDING);
+        let (took, suspicion) = (before.elapsed(), self.suspicion.get());
+        if took > LONG_YIELD {
+            self.suspicion.set(PROOF_OF_COMPUTING.min(suspicion + WEIGHT_OF_LONG_YIELD));
+            if self.suspicion.get() == PROOF_OF_COMPUTING {
+                self.shy.set(WAITS_WITHOUT_YIELDING);
+            }
+        } else if took > EMPTY_YIELD {
+            self.suspicion.set(suspicion.saturating_sub(1));
         }
     }
 
@@ -93,6 +121,31 @@ pub(super) fn free_spins() -> u32 {
     if CORE.with(|core| core.crowded.get()) { 0 } else { SPINS_PER_SCAN }
 }
 
+/// Waits a moment on a crowded core without polling any backend, since every instruction between
+/// two switches delays all who share it. Returns whether the wait `is_over`.
+#[inline]
+pub(super) fn linger(is_over: impl Fn() -> bool, yielding_helps: impl Fn() -> bool) -> bool {
+    CORE.with(|core| {
+        for _ in 0..LINGERING_YIELDS {
+            if !core.crowded.get() || core.shy.get() > 0 {
+                break;
+            }
+            let spins = if yielding_helps() { 0 } else { LINGERING_SPINS };
+            for _ in 0..spins {
+                if is_over() {
+                    return true;
+                }
+                std::hint::spin_loop();
+            }
+            core.give_way();
+            if is_over() {
+                return true;
+            }
+        }
+        false
+    })
+}
+
 /// One stretch of waiting in which nothing happened.
 pub(super) struct Patience {
     spin: Duration,
@@ -123,7 +176,7 @@ impl Patience {
     fn pause_longer(&mut self, contended: bool) -> Option<Scan> {
         let yielding = self.crowded || contended;
         if self.crowded && CORE.with(|core| core.shy.get() > 0) {
-            if self.polls < SPINS_PER_SCAN {
+            if self.polls < SPINS_BEFORE_SHY_SLEEP {
                 return Some(Scan::Busy);
             }
             CORE.with(|core| core.shy.set(core.shy.get() - 1));

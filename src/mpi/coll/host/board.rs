@@ -39,6 +39,8 @@ pub struct Desk {
     pub left: CachePadded<AtomicU64>,
     /// The last one that it left before its part was done. Waiters poll this, so it is kept apart.
     pub quit: CachePadded<AtomicU64>,
+    /// The CPU on which it last waited for a turn, counted from 1.
+    pub cpu: CachePadded<AtomicU32>,
     /// How many ranks are waiting for others to leave. Only the first desk's is used, by all.
     claimants: CachePadded<AtomicU64>,
     slots: [Slot; SLOTS as usize],

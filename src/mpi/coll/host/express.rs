@@ -73,7 +73,7 @@ fn hold(
     if meeting.number().is_multiple_of(MEETINGS_PER_PROGRESS) {
         runtime.driver.advance();
     }
-    if !meeting.all_come_within(runtime.driver.spins()) {
+    if !meeting.all_come_soon() {
         wait_for_all(call, &meeting)?;
     }
     if meeting.check(call, all, |_| own.len()) {

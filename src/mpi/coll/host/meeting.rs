@@ -8,9 +8,11 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
 
+use rustix::thread::sched_getcpu;
+
 use super::board::{BANKS, Board, Desk, SLOTS};
 use crate::datatype::Sink;
-use crate::mpi::coll::call::Call;
+use crate::mpi::coll::call::{Call, Form};
 use crate::mpi::{Communicator, ErrorClass, Result};
 
 /// Which collective a meeting is for.
@@ -29,6 +31,7 @@ pub struct Meeting<'a> {
     number: u64,
     /// What every rank must agree on, besides the length.
     purpose: u64,
+    is_blocking: bool,
     done: bool,
 }
 
@@ -39,12 +42,18 @@ impl<'a> Meeting<'a> {
         let number = board.latest.load(Relaxed) + 1;
         board.latest.store(number, Relaxed);
         let purpose = u64::from(call.tag()) << 32 | u64::from(detail << 3) | business as u64;
-        Self { board, comm: call.comm(), number, purpose, done: false }
+        let is_blocking = call.form() == Form::Blocking;
+        Self { board, comm: call.comm(), number, purpose, is_blocking, done: false }
     }
 
     #[inline]
     pub fn number(&self) -> u64 {
         self.number
+    }
+
+    #[inline]
+    fn size(&self) -> u32 {
+        self.board.desks().len() as u32
     }
 
     #[inline]
@@ -113,10 +122,14 @@ impl<'a> Meeting<'a> {
         ranks.filter(move |&rank| rank != own)
     }
 
-    /// Whether every rank has announced, after at most so many looks that found one missing.
+    /// Whether every rank has announced, after a wait too short to need progress.
     #[inline(always)]
-    pub fn all_come_within(&self, mut spins: u32) -> bool {
-        for rank in self.others(0..self.board.desks().len() as u32) {
+    pub fn all_come_soon(&self) -> bool {
+        let (mut spins, all) = (self.comm.runtime().driver.spins(), 0..self.size());
+        if spins == 0 {
+            return self.linger(all, 1);
+        }
+        for rank in self.others(all) {
             let stamp = &self.desk(rank).slot(self.number).stamp;
             while stamp.load(Acquire) != self.number {
                 let Some(fewer) = spins.checked_sub(1) else { return false };
@@ -127,9 +140,30 @@ impl<'a> Meeting<'a> {
         true
     }
 
+    /// On a crowded core, whether each of `ranks` soon makes so many steps. The last of the core's
+    /// ranks to come keeps it: the others could only wait too, and it is then first in the next step.
+    #[inline(never)]
+    fn linger(&self, ranks: Range<u32>, steps: u64) -> bool {
+        let is_over = || self.others(ranks.clone()).all(|rank| self.has_made(rank, steps));
+        let yielding_helps = || {
+            let (cpu, shown) = (sched_getcpu() as u32 + 1, &self.desk(self.board.rank).cpu);
+            if shown.load(Relaxed) != cpu {
+                shown.store(cpu, Relaxed);
+            }
+            let is_here = |&rank: &u32| self.desk(rank).cpu.load(Relaxed) == cpu;
+            let mut neighbours = self.others(0..self.size()).filter(is_here).peekable();
+            neighbours.peek().is_none() || neighbours.any(|rank| !self.has_made(rank, steps))
+        };
+        is_over() || self.comm.runtime().driver.linger(is_over, yielding_helps)
+    }
+
     /// Waits until each of `ranks` has made so many steps, or has quit.
     #[inline]
     pub async fn outwait(&self, ranks: Range<u32>, steps: u64) -> Result<()> {
+        let is_crowded = || self.comm.runtime().driver.spins() == 0;
+        if self.is_blocking && is_crowded() && self.linger(ranks.clone(), steps) {
+            return Ok(());
+        }
         let is_past =
             |rank| self.has_made(rank, steps) || self.desk(rank).quit.load(Acquire) >= self.number;
         self.comm.runtime().until(|| self.others(ranks.clone()).all(is_past)).await
