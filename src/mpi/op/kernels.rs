@@ -1,6 +1,7 @@
 //! The loops of the predefined reductions.
 
 use std::ops::{Add, Mul};
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::Operation;
 use crate::datatype::Representation;
@@ -36,6 +37,8 @@ unsafe fn combine<T: Copy, const BATCH: usize>(
                 *value = formula(*value, right.add(at + lane).read_unaligned());
             }
             out.add(at).cast::<[T; BATCH]>().write_unaligned(batch);
+            // Or the compiler vectorises across batches, with gathers that are several times slower.
+            compiler_fence(Ordering::SeqCst);
         }
         for at in batched..count {
             let value = formula(left.add(at).read_unaligned(), right.add(at).read_unaligned());
