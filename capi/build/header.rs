@@ -1,46 +1,60 @@
-//! Writes `mpi.h` by filling in `table/abi/standard.h.in`.
+//! Writes C headers by filling in the templates of `table/abi`.
 
 use std::fmt::Write;
 use std::{env, fs};
 
 use crate::Result;
 use crate::constants::{Kind, Section};
+use crate::exports::symbols;
 use crate::table::{Chapter, Function, Role};
 use crate::types::{self, Width};
 
-pub fn write(abi: &[Section], table: &[Chapter]) -> Result<String> {
-    let (mut callbacks, mut prototypes) = (String::new(), String::new());
-    for chapter in table {
-        if chapter.functions.iter().any(|function| function.role != Role::Callback) {
-            writeln!(prototypes, "\n/* {} */", chapter.name)?;
-        }
-        for function in &chapter.functions {
-            let returns = function.returns.as_deref().unwrap_or("int");
-            let returns = types::spell(returns, Width::Ordinary).0;
-            for (name, width) in function.forms() {
-                let list = parameters(function, width);
-                if function.role == Role::Callback {
-                    writeln!(callbacks, "typedef {returns} MPI_{name}({list});")?;
-                } else {
-                    writeln!(prototypes, "{returns} MPI_{name}({list});")?;
-                    writeln!(prototypes, "{returns} PMPI_{name}({list});")?;
-                }
-            }
-        }
-    }
-    Ok(fs::read_to_string("table/abi/standard.h.in")?
+/// The chapter that is for the libraries of other languages, and not for programs.
+pub const PRIVATE: &str = "bindings";
+
+pub fn write(template: &str, abi: &[Section], table: &[Chapter]) -> Result<String> {
+    let [callbacks, prototypes] = declarations(table.iter().filter(|it| it.name != PRIVATE))?;
+    Ok(fs::read_to_string(template)?
         .replace("@VERSION@", &env::var("CARGO_PKG_VERSION")?)
         .replace("@CONSTANTS@", constants(abi)?.trim())
         .replace("@CALLBACKS@", callbacks.trim())
         .replace("@PROTOTYPES@", prototypes.trim()))
 }
 
+/// The chapters' callback types, and their prototypes.
+pub fn declarations<'a>(chapters: impl Iterator<Item = &'a Chapter>) -> Result<[String; 2]> {
+    let (mut callbacks, mut prototypes) = (String::new(), String::new());
+    for chapter in chapters {
+        if chapter.functions.iter().any(|function| function.role != Role::Callback) {
+            writeln!(prototypes, "\n/* {} */", chapter.name)?;
+        }
+        for function in &chapter.functions {
+            for (name, width) in function.forms() {
+                if function.role == Role::Callback {
+                    let declaration = prototype(function, &format!("MPI_{name}"), width);
+                    writeln!(callbacks, "typedef {declaration}")?;
+                } else {
+                    for symbol in symbols(&name) {
+                        writeln!(prototypes, "{}", prototype(function, &symbol, width))?;
+                    }
+                }
+            }
+        }
+    }
+    Ok([callbacks, prototypes])
+}
+
+pub fn prototype(function: &Function, symbol: &str, width: Width) -> String {
+    let returns = types::spell(function.returns.as_deref().unwrap_or("int"), Width::Ordinary).0;
+    format!("{returns} {symbol}({});", parameters(function, width))
+}
+
 fn constants(abi: &[Section]) -> Result<String> {
     let mut out = String::new();
     for Section { kind, values } in abi {
         match kind {
-            Kind::Handle { name, tag } => {
-                let tag = tag.as_ref().ok_or("a handle of the standard ABI is a pointer")?;
+            Kind::Handle { name, tag: None } => writeln!(out, "\ntypedef int MPI_{name};")?,
+            Kind::Handle { name, tag: Some(tag) } => {
                 writeln!(out, "\ntypedef struct {tag} *MPI_{name};")?;
             }
             Kind::Enum(name) => {

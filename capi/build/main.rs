@@ -1,8 +1,10 @@
-//! Turns `table/` into a library's exports and constants, and into `mpi.h`.
+//! Turns `table/` into a library's exports and constants, into `mpi.h`, and into the
+//! sources of the Fortran bindings.
 //! `docs/c-api.md` describes the table's notation.
 
 mod constants;
 mod exports;
+mod fortran;
 mod header;
 mod missing;
 mod table;
@@ -34,16 +36,21 @@ fn standard() -> Result<()> {
     let abi = constants::read(Path::new("table/abi/standard.abi"))?;
     let table = table::read(Path::new("table"))?;
     write_rust(&abi, &table)?;
-    write("mpi.h", header::write(&abi, &table)?)
+    write("mpi.h", header::write("table/abi/standard.h.in", &abi, &table)?)?;
+    let bindings = fortran::Bindings::read(Path::new("table/fortran"), &abi, &table)?;
+    bindings.write_library()?;
+    bindings.write_declarations()
 }
 
-/// There is no header: this library is for programs that have been built already.
+/// This library is for programs that have been built already. Its header is only for Fortran's library.
 fn mpich() -> Result<()> {
     println!("cargo::rerun-if-changed=../table");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi.so.12");
     println!("cargo::rustc-cfg=mpich_abi");
     let abi = constants::read(Path::new("../table/abi/mpich.abi"))?;
     let mut table = table::read(Path::new("../table"))?;
+    write("mpi.h", header::write("../table/abi/mpich.h.in", &abi, &table)?)?;
+    fortran::Bindings::read(Path::new("../table/fortran"), &abi, &table)?.write_library()?;
     table.extend(table::read(Path::new("../table/mpich"))?);
     write_rust(&abi, &table)?;
     write("missing.rs", missing::functions(Path::new("../table/mpich/missing"), &table)?)

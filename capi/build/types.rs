@@ -35,6 +35,8 @@ const FIXED: &[(&str, Spelling)] = &[
     ("range", ("int", "[c_int; 3]")),
     ("buffer", ("void", "c_void")),
     ("string", ("char", "c_char")),
+    // A Fortran string, or an array of them, with its length. Only `table/fortran` has it.
+    ("chars", ("struct chars", "()")),
     ("Status", ("MPI_Status", "abi::Status")),
 ];
 
@@ -66,7 +68,7 @@ impl Parameter {
     fn is_pointer(&self) -> bool {
         self.direction != Direction::In
             || (self.length.is_some() && self.kind != "argv")
-            || matches!(self.kind.as_str(), "buffer" | "string" | "Status")
+            || matches!(self.kind.as_str(), "buffer" | "string" | "chars" | "Status")
     }
 
     /// The parameter as a C prototype declares it. Arrays are declared as pointers, because

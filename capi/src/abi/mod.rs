@@ -3,6 +3,23 @@
 //! The rest of the crate names these and never their values, so each ABI is a module with the
 //! same names.
 
+use std::sync::atomic::AtomicUsize;
+
+/// Exports variables, under names that constants may have too.
+macro_rules! variables {
+    ($($name:literal $static:ident: $type:ty = $value:expr;)*) => {$(
+        #[allow(unsafe_code)]
+        #[unsafe(export_name = $name)]
+        static $static: $type = $value;
+    )*};
+}
+
+// The Fortran library writes these.
+variables! {
+    "MPI_F_STATUS_IGNORE" F_STATUS: AtomicUsize = AtomicUsize::new(0);
+    "MPI_F_STATUSES_IGNORE" F_STATUSES: AtomicUsize = AtomicUsize::new(0);
+}
+
 #[cfg_attr(mpich_abi, path = "mpich.rs")]
 #[cfg_attr(not(mpich_abi), path = "standard.rs")]
 mod chosen;

@@ -1,7 +1,7 @@
 //! MPICH's ABI. Its values are in `table/abi/mpich.abi`.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicI32, AtomicPtr};
 
 use super::{Errhandler, MPI_ERRORS_RETURN, MPIR_ERRORS_THROW_EXCEPTIONS, T_pvar_handle};
 
@@ -16,14 +16,8 @@ pub const MPI_UNWEIGHTED: usize = 10;
 pub const MPI_WEIGHTS_EMPTY: usize = 11;
 pub const MPI_T_PVAR_ALL_HANDLES: T_pvar_handle = T_pvar_handle(1);
 
-/// Exports variables, under names that constants may have too.
-macro_rules! variables {
-    ($($name:literal $static:ident: $type:ty = $value:expr;)*) => {$(
-        #[allow(unsafe_code)]
-        #[unsafe(export_name = $name)]
-        static $static: $type = $value;
-    )*};
-}
+/// Fortran numbers each predefined key one above C.
+pub const FORTRAN_KEY_OFFSET: c_int = 1;
 
 /// What Fortran's constants for ignoring statuses are the addresses of.
 type Ignored = [AtomicI32; 5];
@@ -33,8 +27,6 @@ variables! {
     "MPI_WEIGHTS_EMPTY" WEIGHTS_EMPTY: usize = MPI_WEIGHTS_EMPTY;
     "MPI_T_PVAR_ALL_HANDLES" ALL_HANDLES: T_pvar_handle = MPI_T_PVAR_ALL_HANDLES;
     // The Fortran library writes these.
-    "MPI_F_STATUS_IGNORE" F_STATUS: AtomicUsize = AtomicUsize::new(0);
-    "MPI_F_STATUSES_IGNORE" F_STATUSES: AtomicUsize = AtomicUsize::new(0);
     "MPIR_fortran_true" TRUE: AtomicI32 = AtomicI32::new(1);
     "MPIR_fortran_false" FALSE: AtomicI32 = AtomicI32::new(0);
     "MPIR_F08_MPI_STATUS_IGNORE_OBJ" STATUS: Ignored = [const { AtomicI32::new(0) }; 5];

@@ -1,11 +1,21 @@
 //! The MPI 5.0 standard ABI. Its values are in `table/abi/standard.abi`.
 
 use std::ffi::c_int;
+use std::sync::atomic::AtomicUsize;
 
 use super::{Errhandler, MPI_ABI_SUBVERSION, MPI_ABI_VERSION, MPI_ERRORS_RETURN};
 
 /// What `MPI_Abi_get_version` reports.
 pub const VERSION: (c_int, c_int) = (MPI_ABI_VERSION, MPI_ABI_SUBVERSION);
+
+/// Fortran and C number the predefined keys alike.
+pub const FORTRAN_KEY_OFFSET: c_int = 0;
+
+// The Fortran library writes these.
+variables! {
+    "MPI_F08_STATUS_IGNORE" F08_STATUS: AtomicUsize = AtomicUsize::new(0);
+    "MPI_F08_STATUSES_IGNORE" F08_STATUSES: AtomicUsize = AtomicUsize::new(0);
+}
 
 /// A number below 256 that no two predefined handles of a kind share.
 #[inline(always)]

@@ -7,7 +7,7 @@ use weft::mpi::Info;
 use crate::abi;
 use crate::args::Out;
 use crate::fault::Result;
-use crate::objects::{Cached, CopyFunction, DeleteFunction, Functions, InfoObject, Keyval, Value};
+use crate::objects::{Attribute, Cached, CopyFunction, DeleteFunction, Functions, InfoObject, Keyval, Value};
 pub use crate::objects::{Comm, Type, Win};
 
 pub fn create_keyval<O: Cached>(
@@ -16,7 +16,7 @@ pub fn create_keyval<O: Cached>(
     key: Out<c_int>,
     extra: *mut c_void,
 ) -> Result {
-    key.set(Keyval::create(Functions::C { copy, delete, extra: Value::from_c(extra) })?);
+    key.set(Keyval::create(Functions { copy, delete, extra: Value::from_c(extra) })?);
     Ok(())
 }
 
@@ -28,7 +28,7 @@ pub fn free_keyval<O: Cached>(key: Out<c_int>) -> Result {
 
 pub fn set_attr<O: Cached>(handle: O::Handle, key: c_int, value: *mut c_void) -> Result {
     let object = O::find(handle, O::ARGUMENT)?;
-    object.attributes().set(&handle, &Keyval::find(key)?, Value::from_c(value))
+    object.attributes().set(&handle, &Keyval::find(key)?, Attribute::Address(Value::from_c(value)))
 }
 
 pub fn get_attr<O: Cached>(
@@ -39,11 +39,10 @@ pub fn get_attr<O: Cached>(
 ) -> Result {
     let object = O::find(handle, O::ARGUMENT)?;
     let found = match object.predefined_attribute(key) {
-        Some(predefined) => predefined,
+        Some(predefined) => predefined.map(Attribute::Address),
         None => object.attributes().get(&Keyval::find(key)?),
     };
-    found.inspect(|found| value.set(found.to_c()));
-    flag.set(found.is_some().into());
+    flag.set(found.inspect(|found| value.set(found.for_c())).is_some().into());
     Ok(())
 }
 

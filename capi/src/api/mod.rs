@@ -2,6 +2,7 @@
 #![allow(clippy::too_many_arguments, reason = "the standard fixes the parameters")]
 
 pub mod attributes;
+pub mod bindings;
 pub mod buffers;
 pub mod collectives;
 pub mod communicators;

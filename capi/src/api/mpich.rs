@@ -2,16 +2,12 @@
 
 use std::ffi::{c_int, c_void};
 
-pub use super::attributes::*;
 pub use super::datatypes::*;
 pub use super::errors::*;
 use crate::abi::{self, Handle};
 use crate::args::{self, CountOut, Out};
 use crate::fault::Result;
-use crate::objects::{
-    Cached, Errhandler, Function, HandlerWithState, Keyval, Object, Op, Proxies, Value,
-    fortran_attribute,
-};
+use crate::objects::{Errhandler, Function, HandlerWithState, Object, Op, Value};
 
 pub fn type_extent(datatype: &Type, extent: CountOut) -> Result {
     extent.set(datatype.extent())
@@ -55,33 +51,6 @@ pub fn create_errhandler_with_state<H: Handle>(
 ) -> Result {
     let function = function.ok_or_else(|| args::null("the function"))?;
     errhandler.set(Errhandler::with_state(function, destructor, Value::from_c(state))?);
-    Ok(())
-}
-
-pub fn set_proxy(
-    key: c_int,
-    copy: Option<abi::Copy_proxy_function>,
-    delete: Option<abi::Delete_proxy_function>,
-) -> Result {
-    let (copy, delete) = copy.zip(delete).ok_or_else(|| args::null("a proxy"))?;
-    let proxies = Proxies { copy, delete };
-    Keyval::<abi::Win>::set_proxies(key, proxies)
-        .or_else(|_| Keyval::<abi::Datatype>::set_proxies(key, proxies))
-        .or_else(|_| Keyval::<abi::Comm>::set_proxies(key, proxies))
-}
-
-/// Fortran reads an attribute as an integer, where C reads a pointer.
-pub fn get_integer<O: Cached>(
-    handle: O::Handle,
-    key: c_int,
-    value: Out<*mut c_void>,
-    flag: Out<c_int>,
-) -> Result {
-    let Some(found) = fortran_attribute(O::find(handle, O::ARGUMENT)?, key) else {
-        return get_attr::<O>(handle, key, value, flag);
-    };
-    found.inspect(|found| value.set(found.to_c()));
-    flag.set(found.is_some().into());
     Ok(())
 }
 

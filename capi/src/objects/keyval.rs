@@ -1,15 +1,15 @@
-//! Attribute keys, and all that depends on the language of their callbacks and values.
+//! Attribute keys and their callbacks.
 
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use weft::mpi::raw::{self, Callbacks};
 
-use super::Object;
+use super::{Attribute, Object, Value};
 use crate::abi::{self, Handle};
 use crate::args::Out;
 use crate::codes;
@@ -29,39 +29,25 @@ pub type CopyFunction<H> = unsafe extern "C-unwind" fn(
 pub type DeleteFunction<H> =
     unsafe extern "C-unwind" fn(H, c_int, *mut c_void, *mut c_void) -> c_int;
 
-/// An attribute's value, of the kind that set it.
+/// A key's callbacks.
+pub struct Functions<H> {
+    pub copy: Option<CopyFunction<H>>,
+    pub delete: Option<DeleteFunction<H>>,
+    pub extra: Value,
+}
+
+/// What calls a key's callbacks, if their language is not C.
 #[derive(Clone, Copy)]
-pub enum Value {
-    Address(usize),
-}
-
-impl Value {
-    pub fn from_c(pointer: *mut c_void) -> Self {
-        Self::Address(pointer.expose_provenance())
-    }
-
-    /// C reads a predefined integer through its address.
-    pub fn integer<T>(place: &T) -> Self {
-        Self::from_c(ptr::from_ref(place).cast_mut().cast())
-    }
-
-    pub fn to_c(self) -> *mut c_void {
-        let Self::Address(address) = self;
-        ptr::with_exposed_provenance_mut(address)
-    }
-}
-
-/// A key's callbacks, in the language that made it.
-pub enum Functions<H> {
-    C { copy: Option<CopyFunction<H>>, delete: Option<DeleteFunction<H>>, extra: Value },
+pub struct Proxies {
+    pub copy: abi::Copy_proxy_function,
+    pub delete: abi::Delete_proxy_function,
 }
 
 /// A key for the objects whose handles are `H`.
 pub struct Keyval<H> {
     number: c_int,
     functions: Functions<H>,
-    #[cfg(mpich_abi)]
-    pub(super) proxies: std::sync::OnceLock<super::Proxies>,
+    proxies: OnceLock<Proxies>,
 }
 
 /// A key that the program has freed can still be used while some object has an attribute under it.
@@ -82,8 +68,7 @@ impl<H: Handle> Keyval<H> {
         let key: Arc<dyn Any + Send + Sync> = Arc::new(Self {
             number,
             functions,
-            #[cfg(mpich_abi)]
-            proxies: Default::default(),
+proxies: OnceLock::new(),
         });
         lock(&KEYS).insert(number, Known { key: Arc::downgrade(&key), held_by_user: Some(key) });
         Ok(number)
@@ -106,6 +91,11 @@ impl<H: Handle> Keyval<H> {
         held.map(drop).ok_or_else(|| fault!(MPI_ERR_KEYVAL, "the key {number} has been freed"))
     }
 
+    pub fn set_proxies(number: c_int, proxies: Proxies) -> Result {
+        let set = Self::find(number)?.proxies.set(proxies);
+        set.map_err(|_| fault!(MPI_ERR_KEYVAL, "the key {number} has proxies already"))
+    }
+
     /// The call fails with the callback's code, if that is an error code.
     fn check(&self, callback: &str, code: c_int) -> Result {
         if code == abi::MPI_SUCCESS {
@@ -126,34 +116,45 @@ impl<H> Drop for Keyval<H> {
 
 impl<H: Handle> Callbacks for Keyval<H> {
     type Owner = H;
-    type Value = Value;
+    type Value = Attribute;
     type Error = Fault;
 
-    fn copy(&self, &owner: &H, &value: &Value) -> Result<Option<Value>> {
-        let Functions::C { copy: Some(copy), extra, .. } = self.functions else { return Ok(None) };
+    fn copy(&self, &owner: &H, value: &Attribute) -> Result<Option<Attribute>> {
+        let Some(copy) = self.functions.copy else { return Ok(None) };
         // The same for every kind of object.
         if copy as usize == abi::MPI_COMM_DUP_FN {
-            return Ok(Some(value));
+            return Ok(Some(value.clone()));
         }
+        let (key, extra) = (self.number, self.functions.extra.to_c());
         let (mut new, mut flag) = (ptr::null_mut(), 0);
-        #[cfg(mpich_abi)]
-        let copy = self.copy_through_proxy(copy);
-        // SAFETY: the user registered it as a copy callback for this kind of object.
-        #[cfg_attr(mpich_abi, allow(unused_unsafe))]
-        let code =
-            unsafe { copy(owner, self.number, extra.to_c(), value.to_c(), &mut new, &mut flag) };
-        self.check("copy", code).map(|()| (flag != 0).then(|| Value::from_c(new)))
+        let (code, copied) = if let Some(proxies) = self.proxies.get() {
+            let (copy, owner) = (copy as *mut c_void, owner.bits() as c_int);
+            let (language, old) = (value.language(), value.for_fortran());
+            // SAFETY: a binding registered the proxy for this callback.
+            let code = unsafe {
+                (proxies.copy)(copy, owner, key, extra, language as c_int, old, &mut new, &mut flag)
+            };
+            (code, Attribute::new(language, new))
+        } else {
+            // SAFETY: the user registered it as a copy callback for this kind of object.
+            let code = unsafe { copy(owner, key, extra, value.for_c(), &mut new, &mut flag) };
+            (code, value.copied_by_c(new))
+        };
+        self.check("copy", code).map(|()| (flag != 0).then_some(copied))
     }
 
-    fn delete(&self, &owner: &H, value: &Value) -> Result {
-        let Functions::C { delete: Some(delete), extra, .. } = self.functions else {
-            return Ok(());
+    fn delete(&self, &owner: &H, value: &Attribute) -> Result {
+        let Some(delete) = self.functions.delete else { return Ok(()) };
+        let (key, extra) = (self.number, self.functions.extra.to_c());
+        let code = if let Some(proxies) = self.proxies.get() {
+            let (delete, owner) = (delete as *mut c_void, owner.bits() as c_int);
+            let (language, old) = (value.language() as c_int, value.for_fortran());
+            // SAFETY: a binding registered the proxy for this callback.
+            unsafe { (proxies.delete)(delete, owner, key, language, old, extra) }
+        } else {
+            // SAFETY: the user registered it as a delete callback for this kind of object.
+            unsafe { delete(owner, key, value.for_c(), extra) }
         };
-        #[cfg(mpich_abi)]
-        let delete = self.delete_through_proxy(delete);
-        // SAFETY: the user registered it as a delete callback for this kind of object.
-        #[cfg_attr(mpich_abi, allow(unused_unsafe))]
-        let code = unsafe { delete(owner, self.number, value.to_c(), extra.to_c()) };
         self.check("delete", code)
     }
 }

@@ -1,5 +1,6 @@
 //! The objects that handles name.
 
+mod attribute;
 mod comm;
 mod datatype;
 mod errhandler;
@@ -18,6 +19,7 @@ mod session;
 mod table;
 mod win;
 
+pub use attribute::{Attribute, Language, Value};
 pub use comm::Comm;
 pub use datatype::Type;
 pub use errhandler::{Attached, Errhandler, Handled, HandlerFunction, Holder, Reaction};
@@ -25,10 +27,10 @@ pub use file::File;
 pub use generalised::{GENERALISED, RequestFunctions};
 pub use group::Group;
 pub use info::InfoObject;
-pub use keyval::{Attributes, Cached, CopyFunction, DeleteFunction, Functions, Keyval, Value};
+pub use keyval::{Attributes, Cached, CopyFunction, DeleteFunction, Functions, Keyval, Proxies};
 pub use kind::Kind;
 #[cfg(mpich_abi)]
-pub use mpich::{HandlerWithState, Proxies, fortran_attribute};
+pub use mpich::HandlerWithState;
 pub use name::Name;
 pub use op::{Function, Op};
 pub use session::Session;

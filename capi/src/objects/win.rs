@@ -70,7 +70,7 @@ impl Cached for Win {
 
     fn predefined_attribute(&self, key: c_int) -> Option<Option<Value>> {
         Some(Some(match key {
-            abi::MPI_WIN_BASE => Value::Address(self.own_segment().address.unwrap_or(0)),
+            abi::MPI_WIN_BASE => Value(self.own_segment().address.unwrap_or(0)),
             abi::MPI_WIN_SIZE => Value::integer(&self.size),
             abi::MPI_WIN_DISP_UNIT => Value::integer(&self.unit),
             abi::MPI_WIN_CREATE_FLAVOR => Value::integer(&self.flavor),

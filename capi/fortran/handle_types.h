@@ -1,0 +1,12 @@
+! Each type of handle, and the names of its comparisons.
+HANDLE(MPI_Comm, comm_equal, comm_unequal)
+HANDLE(MPI_Datatype, datatype_equal, datatype_unequal)
+HANDLE(MPI_Errhandler, errhandler_equal, errhandler_unequal)
+HANDLE(MPI_File, file_equal, file_unequal)
+HANDLE(MPI_Group, group_equal, group_unequal)
+HANDLE(MPI_Info, info_equal, info_unequal)
+HANDLE(MPI_Message, message_equal, message_unequal)
+HANDLE(MPI_Op, op_equal, op_unequal)
+HANDLE(MPI_Request, request_equal, request_unequal)
+HANDLE(MPI_Session, session_equal, session_unequal)
+HANDLE(MPI_Win, win_equal, win_unequal)
