@@ -53,7 +53,9 @@ fn mpich() -> Result<()> {
     fortran::Bindings::read(Path::new("../table/fortran"), &abi, &table)?.write_library()?;
     table.extend(table::read(Path::new("../table/mpich"))?);
     write_rust(&abi, &table)?;
-    write("missing.rs", missing::functions(Path::new("../table/mpich/missing"), &table)?)
+    let missing = Path::new("../table/mpich/missing");
+    write("lacking.h", missing::for_fortran(missing)?)?;
+    write("missing.rs", missing::functions(missing, &table)?)
 }
 
 fn write_rust(abi: &[constants::Section], table: &[table::Chapter]) -> Result<()> {

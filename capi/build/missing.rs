@@ -14,7 +14,7 @@ pub fn functions(list: &Path, table: &[Chapter]) -> Result<String> {
     let present: HashSet<_> =
         functions.flat_map(|function| function.forms()).flat_map(|form| symbols(&form.0)).collect();
     let (list, mut out) = (fs::read_to_string(list)?, String::new());
-    for item in list.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace) {
+    for item in items(&list) {
         // Every argument before the communicator is an integer or a pointer, and takes one word.
         let (name, parameters, owner) = match item.split_once(':') {
             Some((name, at)) => {
@@ -31,4 +31,16 @@ pub fn functions(list: &Path, table: &[Chapter]) -> Result<String> {
         }
     }
     Ok(out)
+}
+
+/// The same list for `capi/fortran/extensions.c`.
+pub fn for_fortran(list: &Path) -> Result<String> {
+    let list = fs::read_to_string(list)?;
+    let names = items(&list).filter_map(|item| item.split(':').next()?.strip_prefix("MPIX_"));
+    let line = |it: &str| format!("LACKING({it}, {}, {})\n", it.to_lowercase(), it.to_uppercase());
+    Ok(names.map(line).collect())
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace)
 }

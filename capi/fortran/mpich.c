@@ -1,4 +1,4 @@
-/* What only programs built with MPICH import: its modules' procedures and data, and its extensions. */
+/* What only programs built with MPICH import: its modules' procedures and data. */
 #include "binding.h"
 
 /* Tools in C recognise Fortran's constants by these. */
@@ -39,28 +39,18 @@ struct type {
     void *finalise, *deallocate;
 };
 
-static int hash_of(const char *name)
-{
-    unsigned hash = 0;
-    while (*name)
-        hash = hash * 65599 + *name++;
-    return hash % 100000000;
-}
-
-#define TYPE_IN(module, name, c_type)                                                                  \
-    PUBLIC c_type __##module##_MOD___def_init_##module##_##name;                                       \
-    PUBLIC void __##module##_MOD___copy_##module##_##name(const void *from, void *to)                  \
-    {                                                                                                  \
-        *(c_type *)to = *(const c_type *)from;                                                         \
-    }                                                                                                  \
-    PUBLIC struct type __##module##_MOD___vtab_##module##_##name = {                                   \
-        .size = sizeof(c_type),                                                                        \
-        .initial = &__##module##_MOD___def_init_##module##_##name,                                     \
-        .copy = __##module##_MOD___copy_##module##_##name};                                            \
-    __attribute__((constructor)) static void hash_##module##_##name(void)                              \
-    {                                                                                                  \
-        __##module##_MOD___vtab_##module##_##name.hash = hash_of(#module "_" #name);                   \
-    }
+/* SELECT TYPE cannot name these types, so their hashes need only differ. */
+#define TYPE_IN(module, name, c_type)                                                 \
+    PUBLIC c_type __##module##_MOD___def_init_##module##_##name;                      \
+    PUBLIC void __##module##_MOD___copy_##module##_##name(const void *from, void *to) \
+    {                                                                                 \
+        *(c_type *)to = *(const c_type *)from;                                        \
+    }                                                                                 \
+    PUBLIC struct type __##module##_MOD___vtab_##module##_##name = {                  \
+        .hash = __COUNTER__ + 1,                                                      \
+        .size = sizeof(c_type),                                                       \
+        .initial = &__##module##_MOD___def_init_##module##_##name,                    \
+        .copy = __##module##_MOD___copy_##module##_##name};
 #define TYPE(name, c_type) TYPE_IN(mpi_constants, name, c_type) TYPE_IN(mpi_f08_types, name, c_type)
 
 #define COMPARISON(body, prefix, kind, name)                  \

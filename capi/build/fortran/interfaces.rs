@@ -10,7 +10,8 @@ const PREFIXES: [&str; 2] = ["MPI", "PMPI"];
 /// For `use mpi`.
 pub fn classic(routines: &[Routine]) -> String {
     let mut out = String::new();
-    for routine in routines.iter().filter(|it| it.is_classic() && it.standing != Standing::Removed) {
+    for routine in routines.iter().filter(|it| it.is_classic() && it.standing != Standing::Removed)
+    {
         for prefix in PREFIXES {
             let name = format!("{prefix}_{}", routine.function.name);
             let body = |name: &str| procedure(routine, name, Width::Ordinary, Method::Classic);

@@ -27,8 +27,8 @@ impl Routine {
             || name.ends_with("_begin")
             || name.contains("attach");
         // There a count is for one peer's share, or a datatype for both buffers.
-        let is_divided = all.iter().any(|it| it.name == "recvbuf")
-            && !all.iter().any(|it| it.name == "source");
+        let is_divided =
+            all.iter().any(|it| it.name == "recvbuf") && !all.iter().any(|it| it.name == "source");
         match &all[at + 1..] {
             _ if !lasts => Treatment::Copy,
             [count, datatype, ..]

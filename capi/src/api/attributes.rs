@@ -7,7 +7,9 @@ use weft::mpi::Info;
 use crate::abi;
 use crate::args::Out;
 use crate::fault::Result;
-use crate::objects::{Attribute, Cached, CopyFunction, DeleteFunction, Functions, InfoObject, Keyval, Value};
+use crate::objects::{
+    Attribute, Cached, CopyFunction, DeleteFunction, Functions, InfoObject, Keyval, Value,
+};
 pub use crate::objects::{Comm, Type, Win};
 
 pub fn create_keyval<O: Cached>(

@@ -7,7 +7,7 @@ pub use super::errors::*;
 use crate::abi::{self, Handle};
 use crate::args::{self, CountOut, Out};
 use crate::fault::Result;
-use crate::objects::{Errhandler, Function, HandlerWithState, Object, Op, Value};
+use crate::objects::{Errhandler, Function, HandlerWithState, Object, Op, Type, Value};
 
 pub fn type_extent(datatype: &Type, extent: CountOut) -> Result {
     extent.set(datatype.extent())

@@ -65,11 +65,8 @@ impl<H: Handle> Keyval<H> {
         let number = NEXT
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |number| number.checked_add(1))
             .map_err(|_| fault!(MPI_ERR_NO_MEM, "the process has made all the keys that it can"))?;
-        let key: Arc<dyn Any + Send + Sync> = Arc::new(Self {
-            number,
-            functions,
-proxies: OnceLock::new(),
-        });
+        let key: Arc<dyn Any + Send + Sync> =
+            Arc::new(Self { number, functions, proxies: OnceLock::new() });
         lock(&KEYS).insert(number, Known { key: Arc::downgrade(&key), held_by_user: Some(key) });
         Ok(number)
     }

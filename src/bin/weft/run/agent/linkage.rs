@@ -12,8 +12,9 @@ use elf::endian::AnyEndian;
 
 use super::program::{NOT_EXECUTABLE, Refusal, refusal};
 
-const STANDARD: &str = "libmpi_abi.so.1";
-const MPICH: &str = "libmpi.so.12";
+/// Each ABI's library for C, and its library for Fortran.
+const STANDARD: [&str; 2] = ["libmpi_abi.so.1", "libweftfort.so.1"];
+const MPICH: [&str; 2] = ["libmpi.so.12", "libmpifort.so.12"];
 /// From Open MPI 2 on.
 const OPEN_MPI: &[&str] =
     &["libmpi.so.20", "libmpi.so.40", "libmpi_mpifh.so.20", "libmpi_mpifh.so.40"];
@@ -32,13 +33,14 @@ pub fn prepare(
         )));
     }
     if preload {
-        let name = if needed.iter().any(|name| name == STANDARD) { STANDARD } else { MPICH };
-        let mut list = installed(name).map_err(|why| refuse(format!("--preload {why}")))?;
+        let is_standard = needed.iter().any(|name| STANDARD.contains(&name.as_str()));
         // A profiler that the user preloads must come first.
-        if let Some(earlier) = environment.get(OsStr::new("LD_PRELOAD")) {
-            list = [earlier.as_os_str(), &list].join(":".as_ref());
+        let mut list = Vec::from_iter(environment.get(OsStr::new("LD_PRELOAD")).cloned());
+        // Fortran's too, since a script or a library may be what needs it.
+        for name in if is_standard { STANDARD } else { MPICH } {
+            list.push(installed(name).map_err(|why| refuse(format!("--preload {why}")))?);
         }
-        environment.insert("LD_PRELOAD".into(), list);
+        environment.insert("LD_PRELOAD".into(), list.join(":".as_ref()));
     }
     Ok(())
 }

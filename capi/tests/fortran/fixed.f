@@ -1,0 +1,41 @@
+C     An old program: fixed form, implicit types, buffers of several types, and removed routines.
+      PROGRAM OLD
+      INCLUDE 'mpif.h'
+      INTEGER STATUS(MPI_STATUS_SIZE), LENS(2), PLACES(2), TYPES(2)
+      DOUBLE PRECISION X, START
+      LOGICAL FOUND
+      COMMON /PAIR/ X, N
+      START = MPI_WTIME()
+      CALL MPI_INIT(IERR)
+      CALL MPI_COMM_RANK(MPI_COMM_WORLD, ME, IERR)
+      X = ME + 0.5D0
+      N = ME + 7
+      CALL MPI_BCAST(X, 1, MPI_DOUBLE_PRECISION, 0, MPI_COMM_WORLD,
+     &               IERR)
+      CALL MPI_BCAST(N, 1, MPI_INTEGER, 0, MPI_COMM_WORLD, IERR)
+      IF (X .NE. 0.5D0 .OR. N .NE. 7) ERROR STOP 'broadcast'
+
+      CALL MPI_ADDRESS(X, IX, IERR)
+      CALL MPI_ADDRESS(N, IN, IERR)
+      LENS = 1
+      PLACES = (/ 0, IN - IX /)
+      TYPES = (/ MPI_DOUBLE_PRECISION, MPI_INTEGER /)
+      CALL MPI_TYPE_STRUCT(2, LENS, PLACES, TYPES, NEW, IERR)
+      CALL MPI_TYPE_COMMIT(NEW, IERR)
+      CALL MPI_TYPE_COMMIT(MPI_REAL, IERR)
+      CALL MPI_TYPE_EXTENT(NEW, LENGTH, IERR)
+      IF (LENGTH .NE. 16) ERROR STOP 'extent'
+      N = ME
+      CALL MPI_SENDRECV_REPLACE(X, 1, NEW, 1 - ME, 3, 1 - ME, 3,
+     &                          MPI_COMM_WORLD, STATUS, IERR)
+      IF (N .NE. 1 - ME .OR. STATUS(MPI_TAG) .NE. 3) ERROR STOP 'struct'
+
+      CALL MPI_KEYVAL_CREATE(MPI_DUP_FN, MPI_NULL_DELETE_FN, KEY, 0,
+     &                       IERR)
+      CALL MPI_ATTR_PUT(MPI_COMM_WORLD, KEY, -5, IERR)
+      CALL MPI_COMM_DUP(MPI_COMM_WORLD, NEW, IERR)
+      CALL MPI_ATTR_GET(NEW, KEY, N, FOUND, IERR)
+      IF (.NOT. FOUND .OR. N .NE. -5) ERROR STOP 'attribute'
+      IF (MPI_WTIME() .LE. START) ERROR STOP 'time'
+      CALL MPI_FINALIZE(IERR)
+      END
