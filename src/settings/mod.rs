@@ -73,6 +73,7 @@ settings! {
     /// takes up to 532K for each rank. The others use messages.
     coll_boards: u64 = "WEFT_COLL_BOARDS", "32";
     /// Collectives treat ranks of one host that have different names here as on different hosts.
+    /// Give all ranks a name, or none.
     coll_group: String = "WEFT_COLL_GROUP", "";
     /// Network interfaces to listen on, by name or subnet, comma-separated with the best first.
     /// Empty: all of them in a job on several hosts.

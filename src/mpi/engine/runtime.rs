@@ -127,7 +127,7 @@ impl Runtime {
     /// Whether `comm` lies within this job, and that has several hosts. All its ranks agree.
     pub(crate) fn may_span_hosts(&self, comm: &Communicator) -> bool {
         let bootstrap = self.bootstrap();
-        bootstrap.spans_hosts()
+        (bootstrap.spans_hosts() || !self.settings().coll_group.is_empty())
             && (0..comm.size()).all(|rank| comm.group().process(rank).0 < bootstrap.size())
     }
 
