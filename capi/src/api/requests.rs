@@ -17,6 +17,7 @@ pub use List::{Peek, Test, Wait};
 #[inline(always)]
 pub fn wait(request: Out<Request>, status: StatusOut) -> Result {
     let Some(id) = request.get().id() else {
+        runtime()?.serve_once();
         status.set_empty();
         return Ok(());
     };

@@ -195,11 +195,14 @@ impl Runtime {
     ) -> T {
         let waker =
             self.stack_waker.get_or_init(|| Arc::new(StackWaker(Arc::downgrade(self))).into());
-        let (mut seen, tasks) =
-            self.driver.with(|core| (core.handler.requests.completions, core.handler.has_tasks()));
+        // A future that never has to wait would make no progress for anyone else.
+        let (mut seen, owes_progress) = self.driver.with(|core| {
+            let engine = &mut core.handler;
+            (engine.requests.completions, engine.has_tasks() || engine.hook.is_poll_due())
+        });
         loop {
             if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(waker)) {
-                if tasks {
+                if owes_progress {
                     self.driver.advance();
                 }
                 return output;

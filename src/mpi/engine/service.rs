@@ -13,7 +13,7 @@ use crate::mpi::{Communicator, Error, Result};
 /// The channels from this one up are the service's.
 pub(crate) const FIRST_CHANNEL: u16 = 0x100;
 
-/// With nothing to serve, one in this many calls of [`Runtime::serve_once`] makes progress.
+/// With nothing to serve, one in this many calls that need not wait makes progress.
 const IDLE_CALLS_PER_PROGRESS: u32 = 128;
 
 /// It runs under the engine's lock. Its tokens are from 1 to `u32::MAX`, which no request's is.
@@ -58,6 +58,13 @@ impl Hook {
     pub fn call(&mut self) -> Option<&mut dyn Service> {
         self.due = self.service.is_some();
         self.service.as_deref_mut()
+    }
+
+    /// Counts a call that need not wait, and says whether it should poll all the same.
+    #[inline(always)]
+    pub fn is_poll_due(&mut self) -> bool {
+        self.idle_calls = self.idle_calls.wrapping_add(1);
+        self.clients > 0 || self.idle_calls.is_multiple_of(IDLE_CALLS_PER_PROGRESS)
     }
 
     /// For a message that is for no context.
@@ -130,14 +137,16 @@ impl Runtime {
         fn progress(runtime: &Runtime) {
             runtime.driver.test(|_| None::<()>);
         }
-        let needless = self.driver.alone(|core| {
-            let hook = &mut core.handler.hook;
-            hook.idle_calls = hook.idle_calls.wrapping_add(1);
-            (hook.clients == 0 && !hook.idle_calls.is_multiple_of(IDLE_CALLS_PER_PROGRESS))
-                .then_some(())
-        });
-        if needless.is_none() {
+        if self.driver.alone(|core| (!core.handler.hook.is_poll_due()).then_some(())).is_none() {
             progress(self);
+        }
+    }
+
+    /// Like [`serve_once`](Self::serve_once), for a call that is not polling, and so keeps its core.
+    #[inline(always)]
+    pub(crate) fn serve_in_passing(&self) {
+        if self.driver.with(|core| core.handler.hook.is_poll_due()) {
+            self.driver.advance();
         }
     }
 

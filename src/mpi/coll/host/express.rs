@@ -14,9 +14,6 @@ use crate::mpi::op::Op;
 use crate::mpi::{Communicator, Result};
 use crate::settings::collectives::Kind;
 
-/// Meetings that never have to wait make no progress by themselves, so one in this many does.
-const MEETINGS_PER_PROGRESS: u64 = 64;
-
 pub fn barrier(comm: &Communicator, name: &'static str) -> Option<Result<()>> {
     let board = free_board(comm)?;
     let mut call = Call::start(comm, name);
@@ -70,9 +67,7 @@ fn hold(
         meeting.space(board.rank, true, 0, own.len()).copy_from(own);
     }
     meeting.announce(call, own.len());
-    if meeting.number().is_multiple_of(MEETINGS_PER_PROGRESS) {
-        runtime.driver.advance();
-    }
+    runtime.serve_in_passing();
     if !meeting.all_come_soon() {
         wait_for_all(call, &meeting)?;
     }

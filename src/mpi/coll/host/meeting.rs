@@ -47,11 +47,6 @@ impl<'a> Meeting<'a> {
     }
 
     #[inline]
-    pub fn number(&self) -> u64 {
-        self.number
-    }
-
-    #[inline]
     fn size(&self) -> u32 {
         self.board.desks().len() as u32
     }
