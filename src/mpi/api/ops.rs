@@ -47,6 +47,10 @@ where
     }
 }
 
+type IntPair = [i32; 2];
+type FloatPair = [f32; 2];
+type DoublePair = [f64; 2];
+
 macro_rules! applies {
     ($name:ident to integers) => {
         applies!($name to i8 Int8, i16 Int16, i32 Int32, i64 Int64, isize Long);
@@ -55,6 +59,9 @@ macro_rules! applies {
     ($name:ident to numbers) => {
         applies!($name to integers);
         applies!($name to f32 Float, f64 Double);
+    };
+    ($name:ident to pairs) => {
+        applies!($name to IntPair TwoInt, FloatPair TwoReal, DoublePair TwoDoublePrecision);
     };
     ($name:ident to $($number:ident $primitive:ident),+) => {$(
         impl sealed::Combine<$number> for $name {
@@ -99,4 +106,20 @@ operations! {
     LogicalOr: integers;
     /// 1 if an odd number are not zero, and otherwise 0.
     LogicalXor: integers;
+    /// Of `[value, index]` pairs of `i32`, `f32` or `f64`: the smallest value, at its lowest index.
+    MinLoc: pairs;
+    /// The largest value, at its lowest index.
+    ///
+    /// ```
+    /// use weft::mpi::{Mpi, ops};
+    ///
+    /// Mpi::threads(3, |world| {
+    ///     let own = [[0.5, 2.5, 2.5][world.rank() as usize], f64::from(world.rank())];
+    ///     assert_eq!(world.allreduce_value(own, ops::MaxLoc)?, [2.5, 1.0]);
+    ///     assert_eq!(world.allreduce_value(own, ops::MinLoc)?, [0.5, 0.0]);
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), weft::mpi::Error>(())
+    /// ```
+    MaxLoc: pairs;
 }

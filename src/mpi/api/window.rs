@@ -5,11 +5,14 @@ mod access;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::mpi::raw::{self, Backing, LockKind};
-use crate::mpi::{Communicator, Error, ErrorClass, Failed, Group, Info, Rank, Result};
+use crate::mpi::{
+    AttributeKey, Communicator, Error, ErrorClass, Failed, Group, Info, Rank, Result,
+};
 pub use access::Target;
 
 /// Elements of type `T` that each rank of a communicator opens to the others.
@@ -48,14 +51,24 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     /// A window with `len` zeroed elements on this rank. This is the fastest kind, since ranks on
     /// one host map it. Every rank must call the same constructor.
     pub fn allocate(comm: &Communicator, len: usize) -> Result<Self> {
+        Self::allocate_with(comm, len, &Info::new())
+    }
+
+    /// Like [`allocate`](Self::allocate), with hints such as `weft_accumulate`.
+    pub fn allocate_with(comm: &Communicator, len: usize, info: &Info) -> Result<Self> {
         let _call = comm.enter(&"MPI_Win_allocate");
-        Self::new(comm, Backing::Allocated(Self::bytes(len)))
+        Self::new(comm, Backing::Allocated(Self::bytes(len)), info)
     }
 
     /// Like [`allocate`](Self::allocate), but fails unless all ranks share memory.
     pub fn allocate_shared(comm: &Communicator, len: usize) -> Result<Self> {
+        Self::allocate_shared_with(comm, len, &Info::new())
+    }
+
+    /// Like [`allocate_shared`](Self::allocate_shared), with hints.
+    pub fn allocate_shared_with(comm: &Communicator, len: usize, info: &Info) -> Result<Self> {
         let _call = comm.enter(&"MPI_Win_allocate_shared");
-        Self::new(comm, Backing::Shared(Self::bytes(len)))
+        Self::new(comm, Backing::Shared(Self::bytes(len)), info)
     }
 
     /// A window over `values`, which [`free`](Self::free) gives back.
@@ -64,11 +77,11 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         let _call = comm.enter(&"MPI_Win_create");
         let mut values = ManuallyDrop::new(values);
         let address = values.as_mut_ptr().expose_provenance();
-        match Self::new(comm, Backing::Own(address, Self::bytes(values.len()))) {
+        match Self::new(comm, Backing::Own(address, Self::bytes(values.len())), &Info::new()) {
             Ok(window) => Ok(Self { vectors: [(address, values)].into(), ..window }),
             Err(error) => {
-                use ErrorClass::{Base, Comm, Disp, RmaFlavor, Size};
-                let agreed = matches!(error.class(), Base | Comm | Disp | RmaFlavor | Size);
+                use ErrorClass::{Base, Comm, Disp, NoMem, RmaFlavor, Size};
+                let agreed = matches!(error.class(), Base | Comm | Disp | NoMem | RmaFlavor | Size);
                 let buffer = if agreed { ManuallyDrop::into_inner(values) } else { Vec::new() };
                 Err(Failed { error, buffer })
             }
@@ -79,17 +92,17 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     /// address in bytes, and not an index.
     pub fn dynamic(comm: &Communicator) -> Result<Self> {
         let _call = comm.enter(&"MPI_Win_create_dynamic");
-        Self::new(comm, Backing::Dynamic)
+        Self::new(comm, Backing::Dynamic, &Info::new())
     }
 
     fn bytes(len: usize) -> i64 {
         len.saturating_mul(size_of::<T>()).try_into().unwrap_or(i64::MAX)
     }
 
-    fn new(parent: &Communicator, backing: Backing) -> Result<Self> {
+    fn new(parent: &Communicator, backing: Backing, info: &Info) -> Result<Self> {
         let unit = if matches!(backing, Backing::Dynamic) { 1 } else { size_of::<T>().max(1) };
         // SAFETY: `create` neither touches nor drops its vector until the window has been freed.
-        let raw = unsafe { raw::Window::new(parent, backing, unit as i64, &Info::new()) }?;
+        let raw = unsafe { raw::Window::new(parent, backing, unit as i64, info) }?;
         Ok(Self { comm: raw.communicator().clone(), raw, vectors: BTreeMap::new() })
     }
 
@@ -142,6 +155,24 @@ impl<T> Window<T> {
     /// Sets those hints that can change.
     pub fn set_info(&self, info: &Info) {
         self.raw.set_info(info);
+    }
+
+    /// Caches `value` in this process, until it is replaced or removed or the window is freed.
+    pub fn set_attribute<V: Send + Sync + 'static>(&self, key: &AttributeKey<V>, value: V) {
+        self.comm.set_attribute(key, value);
+    }
+
+    /// The value under `key`.
+    pub fn attribute<V: Send + Sync + 'static>(&self, key: &AttributeKey<V>) -> Option<Arc<V>> {
+        self.comm.attribute(key)
+    }
+
+    /// Takes away the value under `key`.
+    pub fn remove_attribute<V: Send + Sync + 'static>(
+        &self,
+        key: &AttributeKey<V>,
+    ) -> Option<Arc<V>> {
+        self.comm.remove_attribute(key)
     }
 
     /// Completes all accesses since the last fence, and allows new ones. Every rank must call it.

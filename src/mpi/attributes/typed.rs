@@ -29,7 +29,7 @@ impl Callbacks for Untyped {
     }
 }
 
-/// Lets a library cache a `T` on any communicator. A clone is the same key.
+/// Lets a library cache a `T` on any communicator or window. A clone is the same key.
 ///
 /// A communicator lets go of a value when it is replaced or removed, and when the communicator is
 /// freed. For [`Mpi::alone`](crate::mpi::Mpi::alone) and then the world, that is at the start of

@@ -10,6 +10,11 @@ impl Communicator {
     /// Every rank must call it.
     pub fn duplicate(&self) -> Result<Self> {
         let _call = self.enter(&"MPI_Comm_dup");
+        Ok(self.duplicate_bare()?.copying_attributes(self))
+    }
+
+    /// A duplicate with no attributes, for a window or a file.
+    pub(crate) fn duplicate_bare(&self) -> Result<Self> {
         let draft = Draft::reserve(self.runtime(), self.is_inter());
         let census = self.report(Census::take_now(self, &draft.entry(&[])))?;
         let (own, remote) = census.ids(draft.own_column());
@@ -23,7 +28,7 @@ impl Communicator {
         if let Some(layout) = self.layout() {
             copy.set_layout(layout.clone());
         }
-        copy.inheriting(self).copying_attributes(self)
+        copy.inheriting(self)
     }
 }
 
@@ -39,6 +44,7 @@ pub fn idup(comm: &Communicator) -> Result<(Communicator, RequestId)> {
     let draft = Draft::reserve(runtime, comm.is_inter());
     let (entry, own_column) = (draft.entry(&[]), draft.own_column());
     let copy = comm.copy(draft, ContextIds::awaited(), Some(ContextIds::awaited()));
+    let copy = copy.copying_attributes(comm);
     let (original, awaiting) = (comm.clone(), copy.clone());
     let learn = async move {
         let (own, remote) = Census::take(&original, number, &entry).await?.ids(own_column);

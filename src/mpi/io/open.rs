@@ -15,7 +15,7 @@ impl OpenFile {
             let message = "an intercommunicator cannot open a file; merge its groups first";
             return Err(Error::new(ErrorClass::Comm, message));
         }
-        let comm = parent.duplicate()?;
+        let comm = parent.duplicate_bare()?;
         comm.clear_error_handler();
         let (team, runtime) = (Team::start(&comm), comm.runtime());
         let (disk, hosts, hints) = runtime.block_on(async {

@@ -103,7 +103,7 @@ impl Window {
             Backing::Shared(size) => (Flavor::Shared, size),
             Backing::Dynamic => (Flavor::Dynamic, 0),
         };
-        let comm = parent.duplicate()?;
+        let comm = parent.duplicate_bare()?;
         comm.clear_error_handler();
         let (runtime, failure) = (comm.runtime(), check(backing, size, unit).err());
         let id = runtime.with_service(|step: Step<Agent>| step.service.open());

@@ -187,7 +187,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         self.exchange_one(value, to.into(), predefined(&op)?)
     }
 
-    /// Reads one element atomically. This and the next two need elements of 1, 2, 4, 8 or 16 bytes.
+    /// Reads one element atomically. This and the next four need elements of 1, 2, 4, 8 or 16 bytes.
     pub fn fetch<'a>(&self, from: impl Into<Target<'a>>) -> Result<T> {
         self.exchange_one(T::new_zeroed(), from.into(), (Update::Keep, word::<T>()?))
     }
@@ -195,6 +195,40 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     /// Replaces one element atomically, and gives its earlier value.
     pub fn swap<'a>(&self, value: T, to: impl Into<Target<'a>>) -> Result<T> {
         self.exchange_one(value, to.into(), (Update::Replace, word::<T>()?))
+    }
+
+    /// Like [`fetch`](Self::fetch), for each element of `buffer`.
+    pub fn fetch_each<'a>(&self, buffer: &mut [T], from: impl Into<Target<'a>>) -> Result<()> {
+        let _call = self.comm.enter(&"MPI_Get_accumulate");
+        self.exchange(&[], buffer, from.into(), (Update::Keep, word::<T>()?))
+    }
+
+    /// Like [`swap`](Self::swap), for each of `values`.
+    ///
+    /// ```
+    /// use weft::mpi::{AttributeKey, Info, Mpi, Window};
+    ///
+    /// Mpi::threads(2, |world| {
+    ///     let (mut hints, name) = (Info::new(), AttributeKey::new());
+    ///     hints.set("weft_accumulate", "target");
+    ///     let window = Window::<u32>::allocate_with(&world, 3, &hints)?;
+    ///     assert_eq!(window.info().get("weft_accumulate"), Some("target"));
+    ///     window.set_attribute(&name, "triples");
+    ///
+    ///     let (other, mut now) = (1 - world.rank(), [0; 3]);
+    ///     window.lock(other)?;
+    ///     assert_eq!(window.swap_each(&[7, 8], (other, 1))?, [0, 0]);
+    ///     window.fetch_each(&mut now, (other, 0))?;
+    ///     window.unlock(other)?;
+    ///     assert_eq!((now, window.attribute(&name).as_deref()), ([0, 7, 8], Some(&"triples")));
+    ///     window.free().map(drop)
+    /// })?;
+    /// # Ok::<(), weft::mpi::Error>(())
+    /// ```
+    pub fn swap_each<'a>(&self, values: &[T], to: impl Into<Target<'a>>) -> Result<Vec<T>> {
+        let _call = self.comm.enter(&"MPI_Get_accumulate");
+        let (mut earlier, how) = (values.to_vec(), (Update::Replace, word::<T>()?));
+        self.exchange(values, &mut earlier, to.into(), how).map(|()| earlier)
     }
 
     /// Like [`swap`](Self::swap), if the element has the bytes of `expected`.
@@ -250,7 +284,8 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     ) -> Result<()> {
         // SAFETY: by this function's terms.
         let (origin, result) = unsafe { (source(values), earlier.map(|earlier| sink(earlier))) };
-        let (target, datatype) = (to.raw(origin.len(), element), element.datatype());
+        let len = result.as_ref().map_or(origin.len(), Sink::len);
+        let (target, datatype) = (to.raw(len, element), element.datatype());
         match &result {
             Some(result) if values.len() == 1 && to.layout.is_none() => {
                 self.raw.fetch_and_op(&origin, result, target, update)
