@@ -30,6 +30,8 @@ static void grid(void)
     MPI_Comm comm, sub;
 
     OK(MPI_Dims_create(36, 3, dims)); SAME(dims, 4, 3, 3);
+    int tied[3] = {0};
+    OK(MPI_Dims_create(5040, 3, tied)); SAME(tied, 21, 16, 15);
     OK(MPI_Dims_create(1, 0, NULL));
     FAILS(MPI_Dims_create(7, 2, ((int[]){2, 0})), MPI_ERR_DIMS);
     FAILS(MPI_Dims_create(8, 2, ((int[]){2, 2})), MPI_ERR_DIMS);

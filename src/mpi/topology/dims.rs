@@ -1,11 +1,14 @@
 //! Choosing the lengths of a grid.
 
+use std::cmp::Reverse;
+
 use super::Cartesian;
 use crate::mpi::{Error, ErrorClass, Result};
 
 impl Cartesian {
     /// Replaces each 0 in `dims`, so that the grid has `ranks` ranks: `MPI_Dims_create`. The new
     /// lengths are in descending order, with the least possible difference from first to last.
+    /// Among equals, the smallest lengths are as large as they can be.
     pub fn balance(ranks: u32, dims: &mut [u32]) -> Result<()> {
         if ranks == 0 {
             return Err(Error::new(ErrorClass::Arg, "a grid needs at least one rank"));
@@ -47,6 +50,11 @@ fn closest_factors(number: u32, count: usize) -> Vec<u32> {
     search.best
 }
 
+fn merit(factors: &[u32]) -> impl Ord {
+    let ascending: Vec<u32> = factors.iter().rev().copied().collect();
+    (Reverse(factors[0] - ascending[0]), ascending)
+}
+
 /// Tries descending lists of factors, the smallest first.
 struct Search<'a> {
     /// Ascending.
@@ -64,7 +72,10 @@ impl Search<'_> {
             return;
         }
         if count == 1 {
-            self.best = [&self.chosen[..], &[rest]].concat();
+            let found = [&self.chosen[..], &[rest]].concat();
+            if self.best.is_empty() || merit(&found) > merit(&self.best) {
+                self.best = found;
+            }
             return;
         }
         // The next factor is the largest that remains.
@@ -82,12 +93,12 @@ impl Search<'_> {
         }
     }
 
-    /// Whether all the remaining factors could be close enough to the first to beat the best.
+    /// Whether all the remaining factors could be close enough to the first to rival the best.
     fn may_improve(&self, rest: u32, count: u32) -> bool {
         let (Some(first), [largest, .., smallest]) = (self.chosen.first(), &self.best[..]) else {
             return true;
         };
-        let needed = first.saturating_sub(largest - smallest) + 1;
+        let needed = first.saturating_sub(largest - smallest);
         needed.checked_pow(count).is_some_and(|product| product <= rest)
     }
 }
