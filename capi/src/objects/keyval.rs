@@ -82,10 +82,11 @@ impl<H: Handle> Keyval<H> {
         Err(fault!(MPI_ERR_KEYVAL, "the key {number} for an {} {why}", H::TYPE))
     }
 
+    /// Libraries free a key in its own delete callback, so once for each attribute under it.
     pub fn free(number: c_int) -> Result {
         let _key = Self::find(number)?;
-        let held = lock(&KEYS).get_mut(&number).and_then(|known| known.held_by_user.take());
-        held.map(drop).ok_or_else(|| fault!(MPI_ERR_KEYVAL, "the key {number} has been freed"))
+        lock(&KEYS).entry(number).and_modify(|known| known.held_by_user = None);
+        Ok(())
     }
 
     pub fn set_proxies(number: c_int, proxies: Proxies) -> Result {

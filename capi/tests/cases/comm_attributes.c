@@ -120,12 +120,14 @@ int main(int argc, char **argv)
     stale = shifted;
     MPI_Comm_free_keyval(&shifted);
     EQUAL(shifted, MPI_KEYVAL_INVALID);
-    FAILS(MPI_Comm_free_keyval(&stale), MPI_ERR_KEYVAL);
+    shifted = stale;
+    EQUAL(MPI_Comm_free_keyval(&shifted), MPI_SUCCESS);
     other_key = same;
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, meddle, &meddling, NULL);
     MPI_Comm_set_attr(comm, meddling, "m");
     EQUAL(MPI_Comm_free(&comm), MPI_SUCCESS);
     expect("msa");
+    FAILS(MPI_Comm_free_keyval(&stale), MPI_ERR_KEYVAL);
     FAILS(MPI_Comm_set_attr(WORLD, stale, NULL), MPI_ERR_KEYVAL);
     FAILS(MPI_Comm_set_attr(WORLD, meddling, NULL), MPI_ERR_KEYVAL);
     FAILS(MPI_Comm_set_attr(WORLD, MPI_TAG_UB, NULL), MPI_ERR_KEYVAL);
