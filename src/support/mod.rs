@@ -15,6 +15,8 @@ pub mod random;
 pub mod scheduler;
 #[allow(unsafe_code)]
 pub mod signals;
+#[allow(unsafe_code)]
+pub mod stack;
 pub mod table;
 pub mod vectors;
 

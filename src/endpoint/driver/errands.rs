@@ -8,13 +8,18 @@ use std::task::Waker;
 use super::{Core, Driver};
 use crate::endpoint::messenger::Handler;
 use crate::support::biased_lock::BiasedGuard;
+use crate::support::stack;
 
-/// An errand may itself wait, and so run others. Waits deeper than this leave them, which bounds
-/// the stack.
-const MAX_DEPTH: u32 = 8;
+/// An errand may itself wait, and so run others. Waits deeper than this do so only while the
+/// stack has room.
+const SAFE_DEPTH: u32 = 8;
 
 thread_local! {
     static DEPTH: Cell<u32> = const { Cell::new(0) };
+}
+
+fn may_nest() -> bool {
+    DEPTH.get() < SAFE_DEPTH || stack::has_plenty()
 }
 
 /// Run by whichever thread next tests or waits.
@@ -49,20 +54,21 @@ impl<H: Handler> Core<H> {
     /// How many errands this thread could run now.
     pub(super) fn errands_due(&mut self) -> usize {
         let count = self.handler.errands().map_or(0, |queue| queue.len());
-        if count > 0 && DEPTH.get() < MAX_DEPTH { count } else { 0 }
+        if count > 0 && may_nest() { count } else { 0 }
     }
 
     /// Call before a sleep, which may never end if it needs errands that this thread leaves.
     pub(super) fn warn_if_too_deep(&mut self) {
         static WARNED: AtomicBool = AtomicBool::new(false);
-        if DEPTH.get() >= MAX_DEPTH
+        if !may_nest()
             && self.handler.errands().is_some_and(|queue| !queue.is_empty())
             && !WARNED.swap(true, Relaxed)
         {
             self.handler.warn(&format!(
-                "{MAX_DEPTH} callbacks are waiting, one within another, and no nonblocking \
+                "{} callbacks are waiting, one within another, and no nonblocking \
                  operation can go on in this thread until one returns; if the job hangs, take the \
-                 blocking calls out of its reduction functions"
+                 blocking calls out of its reduction functions, or give it a larger stack",
+                DEPTH.get()
             ));
         }
     }
