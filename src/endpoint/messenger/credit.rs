@@ -22,6 +22,8 @@ pub fn cost(len: usize) -> u64 {
 /// What this side may still send to one peer.
 pub struct Wallet {
     credit: u64,
+    /// What the credit would be, had nothing been spent since the mark.
+    marked: u64,
     plea: Plea,
 }
 
@@ -34,7 +36,7 @@ pub enum Plea {
 
 impl Wallet {
     pub fn new() -> Self {
-        Self { credit: FIRST_WINDOW, plea: Plea::NotMade }
+        Self { credit: FIRST_WINDOW, marked: FIRST_WINDOW, plea: Plea::NotMade }
     }
 
     #[inline]
@@ -45,6 +47,16 @@ impl Wallet {
     #[inline]
     pub fn spend(&mut self, len: usize) {
         self.credit -= cost(len);
+    }
+
+    #[inline]
+    pub fn mark(&mut self) {
+        self.marked = self.credit;
+    }
+
+    /// Whether nothing has been spent since the mark.
+    pub fn is_as_marked(&self) -> bool {
+        self.credit == self.marked
     }
 
     /// Says how things stood. After `NotMade`, the caller must ask for credit.
@@ -58,6 +70,7 @@ impl Wallet {
 
     pub fn receive(&mut self, bytes: u64, answer: bool) {
         self.credit = self.credit.saturating_add(bytes);
+        self.marked = self.marked.saturating_add(bytes);
         if answer && !self.covers(MAX_EAGER) {
             self.plea = Plea::Refused;
         } else if answer || self.plea == Plea::Refused {

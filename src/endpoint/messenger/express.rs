@@ -5,16 +5,23 @@
 use super::links::Route;
 use super::peer::Peer;
 use super::roster::{Link, Stage};
-use super::{Label, Messenger, POLLS_PER_SCAN, wire};
+use super::{Label, Messenger, POLLS_PER_SCAN, Token, wire};
 use crate::datatype::Source;
 use crate::endpoint::backend::Backend;
 use crate::endpoint::patience;
 use crate::transport::Header;
 
 impl Messenger {
-    /// A standard send, if it can be complete on return.
+    /// A standard send, if it can be complete on return. `name` is then asked what it may be
+    /// [recalled](Self::recall) by.
     #[inline(always)]
-    pub fn send_now(&mut self, peer: Peer, label: Label, source: &Source) -> Option<()> {
+    pub fn send_now(
+        &mut self,
+        peer: Peer,
+        label: Label,
+        source: &Source,
+        name: impl FnOnce() -> Option<Token>,
+    ) -> Option<()> {
         let state =
             self.roster.peers.get_mut(peer.0).filter(|state| state.takes_eager(source.len()))?;
         let Backend::Shm(shm) =
@@ -31,6 +38,9 @@ impl Messenger {
             |buffer| source.read(0, buffer),
         )?;
         state.wallet.spend(header.len as usize);
+        if let Some(name) = name() {
+            state.name_newest(name, label);
+        }
         Some(())
     }
 

@@ -27,6 +27,7 @@ pub enum Chore {
     Repay(Peer),
     Accept(Offer, Sink, Token),
     Obey(Peer, Control),
+    Answer(Peer, Control),
     Filled(Key),
     ReadDone(Route, u64, Result<(), transport::Error>),
     Departed(Peer, u64),
@@ -135,7 +136,7 @@ impl<H: Handler> Inbound<'_, H> {
         Ok(())
     }
 
-    /// Offers and their retractions reach the handler at once, to stay in order with messages.
+    /// Offers, retractions and recalls reach the handler at once, to stay in order with messages.
     fn control(&mut self, route: Route, peer: Peer, control: Control) {
         match control {
             Control::Offer { label, send, len, opening } => {
@@ -153,6 +154,18 @@ impl<H: Handler> Inbound<'_, H> {
                 self.handler.retract(label, &|offer| offer.peer == peer && offer.send == send);
                 self.chores.push(Chore::Obey(peer, control));
             }
+            Control::Recall { label, name } => {
+                let is_aside = self.handler.set_aside(peer, label);
+                self.chores.push(Chore::Answer(peer, Control::Recalled { name, is_aside }));
+            }
+            Control::Verdict { withdrawn } => {
+                if let Some(len) = self.handler.verdict(peer, withdrawn)
+                    && let Some(state) = self.roster.peers.get_mut(peer.0)
+                    && state.account.release(len)
+                {
+                    self.chores.push(Chore::Repay(peer));
+                }
+            }
             _ => self.chores.push(Chore::Obey(peer, control)),
         }
     }
@@ -165,6 +178,7 @@ impl Messenger {
             Chore::Repay(peer) => self.repay(peer),
             Chore::Accept(offer, sink, token) => self.accept(handler, &offer, sink, token),
             Chore::Obey(peer, control) => self.obey(handler, peer, control),
+            Chore::Answer(peer, control) => self.control(peer, control),
             Chore::Filled(receive) => self.finish_if_full(handler, receive),
             Chore::ReadDone(route, id, result) => {
                 self.read_done(handler, route, id, result.is_ok())
@@ -215,6 +229,10 @@ impl Messenger {
                 self.control(peer, Control::Retracted { send });
                 Some(())
             }
+            Control::Recalled { name, is_aside } => {
+                state.recall_answered(name, is_aside);
+                Some(())
+            }
             Control::Starved => {
                 let bytes = state.account.answer(&mut self.budget);
                 self.control(peer, Control::Credit { bytes, answer: true });
@@ -228,7 +246,10 @@ impl Messenger {
                 state.said_goodbye = true;
                 Some(())
             }
-            Control::Hello(_) | Control::Offer { .. } => None,
+            Control::Hello(_)
+            | Control::Offer { .. }
+            | Control::Recall { .. }
+            | Control::Verdict { .. } => None,
         };
         if made_sense.is_none() {
             self.expel(handler, peer, format!("it sent {control:?}, which fits nothing pending"));

@@ -9,6 +9,7 @@ mod express;
 mod inbound;
 mod links;
 mod peer;
+mod recall;
 mod receive;
 mod roster;
 mod send;
@@ -60,6 +61,18 @@ pub(crate) trait Handler {
 
     /// Forgets a kept offer for which `is_it` holds. Returns whether there was one.
     fn retract(&mut self, label: Label, is_it: &dyn Fn(&Offer) -> bool) -> bool;
+
+    /// Puts the newest kept message with this label out of reach, until its sender's
+    /// [`verdict`](Self::verdict). Returns whether there was one.
+    fn set_aside(&mut self, _from: Peer, _label: Label) -> bool {
+        false
+    }
+
+    /// Drops the message that was set aside, or else takes it as if it arrived now. Returns its
+    /// length if the handler has let go of it.
+    fn verdict(&mut self, _from: Peer, _withdrawn: bool) -> Option<usize> {
+        None
+    }
 
     /// A send has ended, and its source is no longer used.
     fn sent(&mut self, token: Token, result: Result<(), Error>);

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::Messenger;
 use super::credit::{Account, Wallet};
 use super::links::{Backends, Route};
+use super::recall::{Newest, Recall};
 use super::send::Stream;
 use super::wire::Control;
 use crate::support::table::Key;
@@ -49,6 +50,8 @@ pub struct PeerState {
     pub eager_limit: u64,
     pub wallet: Wallet,
     pub account: Account,
+    pub newest: Newest,
+    pub recall: Option<Recall>,
     /// False once a bulk read from it has failed.
     pub readable: bool,
 
@@ -111,6 +114,8 @@ impl PeerState {
             eager_limit: 0,
             wallet: Wallet::new(),
             account: Account::new(),
+            newest: Newest::NONE,
+            recall: None,
             readable: true,
             backlogged: false,
             controls: VecDeque::new(),

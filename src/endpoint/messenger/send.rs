@@ -10,6 +10,7 @@ use zerocopy::IntoBytes;
 use super::credit::Plea;
 use super::links::{Backends, Route};
 use super::peer::{Peer, PeerState};
+use super::recall::Newest;
 use super::wire::{self, Control, INLINE, Opening};
 use super::{Handler, Label, Messenger, Token};
 use crate::datatype::Source;
@@ -138,6 +139,11 @@ impl Messenger {
     pub fn name_send(&mut self, send: SendId, token: Token) -> bool {
         self.sends.get_mut(send.0).is_some_and(|outgoing| {
             outgoing.token = token;
+            if outgoing.stage == Stage::Held
+                && let Some(state) = self.roster.peers.get_mut(outgoing.peer.0)
+            {
+                state.name_newest(token, outgoing.label);
+            }
             matches!(outgoing.stage, Stage::Queued(_))
         })
     }
@@ -191,6 +197,7 @@ impl Messenger {
                 let Outgoing { label, source, .. } = outgoing;
                 let departure = put_eager(&mut self.backends, state, *label, source, urgency)?;
                 outgoing.stage = Stage::Held;
+                state.name_newest(outgoing.token, outgoing.label);
                 state.envelopes.pop_front();
                 self.on_its_way(handler, peer, key, len, departure);
                 return Some(());
@@ -431,6 +438,7 @@ impl Outgoing {
         let sent = state.try_control(backends, &offer);
         if sent {
             self.stage = Stage::Offered;
+            state.newest = Newest::NONE;
         }
         sent
     }

@@ -31,6 +31,9 @@ const ABANDON: u16 = 13;
 const REFUSE: u16 = 14;
 const PROGRESS: u16 = 15;
 const LEAVING: u16 = 16;
+const RECALL: u16 = 17;
+const RECALLED: u16 = 18;
+const VERDICT: u16 = 19;
 
 /// By their number on the wire.
 const REFUSALS: [Option<Refusal>; 3] = [None, Some(Refusal::TooLarge), Some(Refusal::OutOfMemory)];
@@ -76,6 +79,19 @@ pub enum Control {
     },
     Retracted {
         send: u64,
+    },
+    /// Asks that the last whole message be [set aside](super::recall), unless it has been matched.
+    Recall {
+        label: Label,
+        name: u64,
+    },
+    Recalled {
+        name: u64,
+        is_aside: bool,
+    },
+    /// Follows every recall, answered or not.
+    Verdict {
+        withdrawn: bool,
     },
     /// The sender has given up, and its memory may change from here on. It needs no answer.
     Abandon {
@@ -181,6 +197,11 @@ impl Control {
                 Encoded::new(RETRACT, channel, [a, b, send])
             }
             Self::Retracted { send } => Encoded::new(RETRACTED, 0, [send]),
+            Self::Recall { label: Label { channel, words: [a, b] }, name } => {
+                Encoded::new(RECALL, channel, [a, b, name])
+            }
+            Self::Recalled { name, is_aside } => Encoded::new(RECALLED, 0, [name, is_aside.into()]),
+            Self::Verdict { withdrawn } => Encoded::new(VERDICT, 0, [withdrawn.into()]),
             Self::Abandon { label: Label { channel, words: [a, b] }, send } => {
                 Encoded::new(ABANDON, channel, [a, b, send])
             }
@@ -216,6 +237,9 @@ impl Control {
             TAKEN => Self::Taken { send: a, offset: b, len: c },
             RETRACT => Self::Retract { label, send: c },
             RETRACTED => Self::Retracted { send: a },
+            RECALL => Self::Recall { label, name: c },
+            RECALLED => Self::Recalled { name: a, is_aside: b != 0 },
+            VERDICT => Self::Verdict { withdrawn: a != 0 },
             ABANDON => Self::Abandon { label, send: c },
             REFUSE => Self::Refuse { send: a, reason: *REFUSALS.get(b as usize)? },
             LEAVING => Self::Leaving { send: a },
@@ -243,7 +267,7 @@ mod tests {
 
         #[test]
         fn whatever_decodes_survives_encoding(
-            kind in 0u16..18,
+            kind in 0u16..21,
             channel: u16,
             words in prop::collection::vec(prop_oneof![0u64..40, any::<u64>()], 2..12),
         ) {

@@ -104,7 +104,7 @@ fn keep(unexpected: &mut Unexpected<Arrival>, from: Peer, envelope: Pattern, pay
 impl Engine {
     /// The queues that a message is for. `None` if its communicator has been freed.
     #[inline(always)]
-    fn matcher_for(&mut self, label: Label) -> Option<&mut Matcher> {
+    pub(super) fn matcher_for(&mut self, label: Label) -> Option<&mut Matcher> {
         let queues = self.contexts.get_mut(Key::from_bits(label.words[0])?)?;
         queues.matchers.get_mut(usize::from(label.channel))
     }
@@ -157,6 +157,14 @@ impl Handler for Engine {
         self.matcher_for(label)
             .and_then(|matcher| matcher.unexpected.withdraw(envelope, select))
             .is_some()
+    }
+
+    fn set_aside(&mut self, from: Peer, label: Label) -> bool {
+        self.set_newest_aside(from, label).is_some()
+    }
+
+    fn verdict(&mut self, from: Peer, withdrawn: bool) -> Option<usize> {
+        self.obey_verdict(from, withdrawn)
     }
 
     fn sent(&mut self, token: Token, result: Result<(), endpoint::Error>) {

@@ -91,11 +91,11 @@ enum Phase {
 impl Requests {
     #[inline(always)]
     fn phase(&mut self, id: RequestId) -> Result<Phase> {
-        if id == RequestId::SENT {
+        if id.is_sent() {
             return Ok(Phase::Done);
         }
         match self.find(id)?.1.work {
-            Work::Done | Work::Collective { done: true } => Ok(Phase::Done),
+            Work::Done | Work::Buffered(_) | Work::Collective { done: true } => Ok(Phase::Done),
             Work::Exchange { .. } | Work::Persistent { .. } => self.phase_of_parts(id),
             _ => Ok(Phase::Pending),
         }
@@ -118,8 +118,12 @@ impl Requests {
     /// The outcome of a request that is not pending.
     #[inline(never)]
     fn harvest(&mut self, id: RequestId, harvest: Harvest) -> Completion {
-        if id == RequestId::SENT {
-            return Completion::of(Status::EMPTY, None);
+        if id.is_sent() {
+            let cancelled = self.receipts.is_cancelled(id);
+            if harvest == Harvest::Take {
+                self.receipts.forget(id);
+            }
+            return Completion::of(Status { cancelled, ..Status::EMPTY }, None);
         }
         let (key, request) = match self.find(id) {
             Ok(found) => found,
@@ -307,6 +311,9 @@ impl Runtime {
     /// Withdraws a request if it has not been matched. It must still be waited for, and its
     /// status then says whether it was cancelled.
     pub fn cancel(&self, id: RequestId) -> Result<()> {
+        if self.recall(id) {
+            return Ok(());
+        }
         self.driver.with(|core| {
             cancel(core, id)?;
             // Programs ask at once whether it worked, and a send to self depends on nobody else.
@@ -355,13 +362,18 @@ fn is_sending_to_self(core: &mut Core, id: RequestId) -> bool {
 }
 
 pub(super) fn cancel(core: &mut Core, id: RequestId) -> Result<()> {
-    if id == RequestId::SENT {
+    if id.is_sent() {
         return Ok(());
     }
     check_not_collective(&mut core.handler.requests, id, "cancelled")?;
     let (key, request) = core.handler.requests.find(id)?;
     match request.work {
         Work::Sending(send) => core.messenger.cancel(&mut core.handler, send),
+        Work::Buffered(copy) => {
+            if let Some(send) = core.handler.requests.reopen(key, copy) {
+                core.messenger.cancel(&mut core.handler, send);
+            }
+        }
         Work::Posted { context, channel, pattern, .. } => {
             if let Some(queues) = core.handler.contexts.get_mut(context) {
                 queues.matchers[channel as usize].posted.withdraw(pattern, |&other| other == key);

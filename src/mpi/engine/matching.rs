@@ -4,6 +4,7 @@
 //! had to pass over move to a hash index, once, which makes every search take constant time on
 //! average. All indexed entries are older than all listed ones, so order is kept.
 
+use std::cell::Cell;
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
@@ -211,6 +212,18 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
             .map(|node| Place::Indexed(node as usize))
             .or_else(|| listed().map(Place::Listed))?;
         self.remove(place)
+    }
+
+    /// Like [`withdraw`](Self::withdraw), which takes the oldest.
+    pub fn withdraw_newest(&mut self, pattern: Pattern, select: impl Fn(&T) -> bool) -> Option<T> {
+        let newest = Cell::new(std::ptr::null());
+        self.withdraw(pattern, |value| {
+            if select(value) {
+                newest.set(value);
+            }
+            false
+        });
+        self.withdraw(pattern, |value| std::ptr::eq(value, newest.get()))
     }
 
     /// Removes everything, in no particular order.

@@ -9,6 +9,7 @@ mod indirect;
 mod joining;
 mod matching;
 pub mod point_to_point;
+mod recall;
 pub mod request;
 pub mod runtime;
 pub mod send_buffer;
@@ -19,7 +20,7 @@ mod task;
 #[cfg(test)]
 mod task_tests;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::group::Process;
 use super::{Error, ErrorClass};
@@ -44,6 +45,8 @@ pub(crate) struct Engine {
     hook: service::Hook,
     /// Messages taken by a matched probe, with the label of their communicator.
     probed: Table<(Arrival, u32)>,
+    /// Messages whose senders have asked for them back, and have yet to decide.
+    aside: BTreeMap<Peer, (endpoint::messenger::Label, arrival::Kept)>,
     /// By process, for those that this rank has a link to.
     peers: Vec<Option<Peer>>,
     strangers: strangers::Strangers,

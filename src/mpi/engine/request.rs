@@ -8,6 +8,7 @@ use super::arrival::{fit, status};
 use super::completion::Completion;
 use super::context::Channel;
 use super::matching::Pattern;
+use super::recall::Receipts;
 use crate::datatype::Sink;
 use crate::endpoint::driver::{Errand, Ticket};
 use crate::endpoint::messenger::SendId;
@@ -20,7 +21,15 @@ pub struct RequestId(pub u32);
 
 impl RequestId {
     /// Stands for every send that was complete when it started, so that those need no entry.
-    pub const SENT: Self = Self(Key::SHORT_CAPACITY as u32);
+    pub const SENT: Self = Self(0x00f0_0000);
+    /// The bits that a [receipt](Receipts) has in common with that. The table stays below both.
+    pub(super) const SENT_MASK: u32 = 0x00f8_0000;
+
+    /// Whether it is [`SENT`](Self::SENT) or a receipt.
+    #[inline(always)]
+    pub(super) fn is_sent(self) -> bool {
+        self.0 & Self::SENT_MASK == Self::SENT.0
+    }
 }
 
 impl From<Key> for RequestId {
@@ -54,6 +63,8 @@ enum Observer {
     Task(Key),
     /// A future of the user's executor, whose waker the driver keeps.
     Executor(Ticket),
+    /// The buffered send that it is the copy of, which has been cancelled and ends as it does.
+    Original(Key),
     /// Nobody, so it goes as soon as it is done.
     Nobody,
 }
@@ -74,6 +85,8 @@ pub struct Owned {
 pub enum Work {
     Done,
     Sending(SendId),
+    /// Done, though this request for its copy may not be.
+    Buffered(Key),
     Posted {
         sink: Sink,
         context: Key,
@@ -103,6 +116,7 @@ pub struct Requests {
     pub table: Table<Request>,
     /// Counts completions, so that a waiter can tell when to look again.
     pub completions: u64,
+    pub(super) receipts: Receipts,
     wakers: Table<Waker>,
     /// Wakers to call and tasks to poll, once the lock is released.
     pub errands: VecDeque<Errand>,
@@ -116,7 +130,7 @@ impl Requests {
     pub fn check_room(&self) -> Result<()> {
         #[cold]
         fn exhausted() -> Error {
-            let message = "16 million requests are open at once; wait for some, or free them";
+            let message = "15 million requests are open at once; wait for some, or free them";
             Error::new(ErrorClass::NoMem, message)
         }
         if self.has_room() { Ok(()) } else { Err(exhausted()) }
@@ -124,7 +138,7 @@ impl Requests {
 
     #[inline(always)]
     pub fn has_room(&self) -> bool {
-        self.table.len() < Key::SHORT_CAPACITY - 4096
+        self.table.len() < RequestId::SENT.0 as usize - 4096
     }
 
     #[inline(always)]
@@ -196,8 +210,8 @@ impl Requests {
     /// Frees a request and gives its status, if it simply succeeded.
     #[inline(always)]
     pub fn take_success(&mut self, id: RequestId) -> Option<Status> {
-        if id == RequestId::SENT {
-            return Some(Status::EMPTY);
+        if id.is_sent() {
+            return (!self.receipts.any_cancelled()).then_some(Status::EMPTY);
         }
         self.table.forget_short_if(id.0, |request| match request {
             Request { work: Work::Done, error: None, owned: None, status, .. } => Some(*status),
@@ -226,7 +240,24 @@ impl Requests {
         self.completions += 1;
         match std::mem::replace(&mut request.observer, Observer::Caller) {
             Observer::Nobody => self.discard(key),
+            Observer::Original(original) => self.hand_back(key, original),
             observer => self.notify(observer),
+        }
+    }
+
+    /// Makes a buffered send pending again, if its copy is. Returns the copy's send.
+    pub fn reopen(&mut self, original: Key, copy: Key) -> Option<SendId> {
+        let copy = self.table.get_mut(copy)?;
+        let Work::Sending(send) = copy.work else { return None };
+        copy.observer = Observer::Original(original);
+        self.table.get_mut(original)?.work = Work::Promised;
+        Some(send)
+    }
+
+    #[cold]
+    fn hand_back(&mut self, copy: Key, original: Key) {
+        if let Some(Request { status, error, .. }) = self.table.remove(copy) {
+            self.settle(original, Completion::of(status, error));
         }
     }
 
@@ -246,6 +277,7 @@ impl Requests {
         let Some((_, request)) = self.table.find_short(id.0) else { return };
         match request.work {
             Work::Done
+            | Work::Buffered(_)
             | Work::Collective { done: true }
             | Work::Persistent { active: None, .. } => {}
             Work::Persistent { active: Some(round), .. } => self.observe(round, waiter),
@@ -276,7 +308,7 @@ impl Requests {
         match observer {
             Observer::Task(key) => self.errands.extend(self.wakers.remove(key).map(Errand::Wake)),
             Observer::Executor(ticket) => self.woken.push(ticket),
-            Observer::Caller | Observer::Nobody => {}
+            Observer::Caller | Observer::Original(_) | Observer::Nobody => {}
         }
     }
 
@@ -289,13 +321,14 @@ impl Requests {
 
     /// Lets a request finish unobserved. Gives back what must be dropped after the step.
     pub fn abandon(&mut self, id: RequestId, owned: Option<Box<Owned>>) -> Result<Option<Starter>> {
-        if id == RequestId::SENT {
+        if id.is_sent() {
+            self.receipts.forget(id);
             return Ok(None);
         }
         let (key, request) = self.find(id)?;
         let mut starter = None;
         match &request.work {
-            Work::Done | Work::Collective { done: true } => {}
+            Work::Done | Work::Buffered(_) | Work::Collective { done: true } => {}
             Work::Sending(_)
             | Work::Posted { .. }
             | Work::Receiving

@@ -24,33 +24,45 @@ pub fn send(
     to: Rank,
     tag: Tag,
 ) -> Option<()> {
-    #[inline(never)]
-    fn send_longer(
-        comm: &Communicator,
-        channel: Channel,
-        source: &Source,
-        to: Rank,
-        tag: Tag,
-    ) -> Option<()> {
-        send_any(comm, channel, source, to, tag)
-    }
-    // A copy that the compiler knows nothing else can change.
-    let run = source.as_run()?;
-    if run.len() <= TINY {
-        send_any(comm, channel, &run, to, tag)
-    } else {
-        send_longer(comm, channel, source, to, tag)
-    }
+    start::<false>(comm, channel, source, to, tag).map(drop)
 }
 
+/// The same, as a request. With `RECEIPT`, one that can be cancelled.
 #[inline(always)]
-fn send_any(
+pub fn start<const RECEIPT: bool>(
     comm: &Communicator,
     channel: Channel,
     source: &Source,
     to: Rank,
     tag: Tag,
-) -> Option<()> {
+) -> Option<RequestId> {
+    #[inline(never)]
+    fn send_longer<const RECEIPT: bool>(
+        comm: &Communicator,
+        channel: Channel,
+        source: &Source,
+        to: Rank,
+        tag: Tag,
+    ) -> Option<RequestId> {
+        send_any::<RECEIPT>(comm, channel, source, to, tag)
+    }
+    // A copy that the compiler knows nothing else can change.
+    let run = source.as_run()?;
+    if run.len() <= TINY {
+        send_any::<RECEIPT>(comm, channel, &run, to, tag)
+    } else {
+        send_longer::<RECEIPT>(comm, channel, source, to, tag)
+    }
+}
+
+#[inline(always)]
+fn send_any<const RECEIPT: bool>(
+    comm: &Communicator,
+    channel: Channel,
+    source: &Source,
+    to: Rank,
+    tag: Tag,
+) -> Option<RequestId> {
     source.contiguous()?;
     let envelope = Pattern::new(Some(comm.rank()), Some(tag.get()?));
     let (process, context) = comm.destination(member(comm, to)?);
@@ -61,7 +73,20 @@ fn send_any(
             if channel == Channel::PointToPoint && core.handler.tasks_want_a_turn() {
                 return None;
             }
-            core.messenger.send_now(core.handler.peer(process)?, label, source)
+            let (peer, mut id) = (core.handler.peer(process)?, RequestId::SENT);
+            let receipts = &mut core.handler.requests.receipts;
+            core.messenger.send_now(
+                peer,
+                label,
+                source,
+                #[inline(always)]
+                || {
+                    let name;
+                    (id, name) = RECEIPT.then(|| receipts.issue())?;
+                    Some(name)
+                },
+            )?;
+            Some(id)
         },
     )
 }

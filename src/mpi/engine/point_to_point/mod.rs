@@ -68,7 +68,7 @@ fn finish_send(comm: &Communicator, request: RequestId) -> Result<()> {
     comm.runtime().wait(request).error.map_or(Ok(()), Err)
 }
 
-/// `MPI_Isend` and its modes.
+/// Starts a send. One that is complete at once gets [`RequestId::SENT`].
 #[inline(always)]
 pub fn isend(
     comm: &Communicator,
@@ -77,10 +77,11 @@ pub fn isend(
     tag: Tag,
     mode: SendMode,
 ) -> Result<RequestId> {
-    isend_as(|_| (), comm, source, to, tag, mode)
+    start_send::<false, _>(|_| (), comm, source, to, tag, mode)
 }
 
-/// See [`send_as`].
+/// `MPI_Isend` and its modes; see [`send_as`]. Unlike that of [`isend`], its message can be
+/// cancelled even after it has left.
 #[inline(always)]
 pub fn isend_as<E>(
     enter: impl FnOnce(&Communicator) -> E,
@@ -90,20 +91,34 @@ pub fn isend_as<E>(
     tag: Tag,
     mode: SendMode,
 ) -> Result<RequestId> {
+    start_send::<true, E>(enter, comm, source, to, tag, mode)
+}
+
+#[inline(always)]
+fn start_send<const RECEIPT: bool, E>(
+    enter: impl FnOnce(&Communicator) -> E,
+    comm: &Communicator,
+    source: &Source,
+    to: Rank,
+    tag: Tag,
+    mode: SendMode,
+) -> Result<RequestId> {
     #[inline(never)]
-    fn general(
+    fn general<const RECEIPT: bool>(
         comm: &Communicator,
         source: &Source,
         to: Rank,
         tag: Tag,
         mode: SendMode,
     ) -> Result<RequestId> {
-        Send::new(comm, PointToPoint, to, tag)?.start(source, mode, Urgency::Soon)
+        Send::new(comm, PointToPoint, to, tag)?.start_as::<RECEIPT>(source, mode, Urgency::Soon)
     }
-    if mode == SendMode::Standard && express::send(comm, PointToPoint, source, to, tag).is_some() {
-        return Ok(RequestId::SENT);
+    if mode == SendMode::Standard
+        && let Some(id) = express::start::<RECEIPT>(comm, PointToPoint, source, to, tag)
+    {
+        return Ok(id);
     }
-    entering(enter, comm, general, source, to, tag, mode)
+    entering(enter, comm, general::<RECEIPT>, source, to, tag, mode)
 }
 
 /// `MPI_Recv`.
@@ -184,7 +199,7 @@ pub fn send_init(
 ) -> Result<RequestId> {
     Send::new(comm, PointToPoint, to, tag)?;
     let own = comm.clone();
-    persistent(comm, Arc::new(move || isend(&own, &source, to, tag, mode)))
+    persistent(comm, Arc::new(move || isend_as(|_| (), &own, &source, to, tag, mode)))
 }
 
 /// `MPI_Recv_init`.

@@ -50,6 +50,11 @@ impl<'a> Send<'a> {
         })
     }
 
+    /// Sends it to another process instead, under the same context id.
+    pub fn redirect(self, process: Process) -> Self {
+        Self { to: Some(process), ..self }
+    }
+
     /// Starts a standard send that is about to be waited for.
     #[inline]
     pub fn start_standard(self, source: &Source) -> Result<RequestId> {
@@ -58,11 +63,22 @@ impl<'a> Send<'a> {
 
     #[inline(always)]
     pub fn start(self, source: &Source, mode: SendMode, urgency: Urgency) -> Result<RequestId> {
+        self.start_as::<false>(source, mode, urgency)
+    }
+
+    /// With `RECEIPT`, a send that is complete at once can still be cancelled.
+    #[inline(always)]
+    pub fn start_as<const RECEIPT: bool>(
+        self,
+        source: &Source,
+        mode: SendMode,
+        urgency: Urgency,
+    ) -> Result<RequestId> {
         let Some(process) = self.to else { return Ok(RequestId::SENT) };
         let mode = match mode {
             SendMode::Standard => Mode::Standard,
             SendMode::Synchronous => Mode::Synchronous,
-            SendMode::Buffered => return self.start_buffered(source),
+            SendMode::Buffered => return self.start_buffered::<RECEIPT>(source),
         };
         let runtime = self.comm.runtime();
         loop {
@@ -72,6 +88,11 @@ impl<'a> Send<'a> {
                     return Some(Err(error));
                 }
                 Some(match core.messenger.send(peer, self.label, source, mode, urgency) {
+                    Ok(None) if RECEIPT => {
+                        let (id, name) = core.handler.requests.receipts.issue();
+                        core.messenger.name_sent(peer, self.label, name);
+                        Ok(id)
+                    }
                     Ok(None) => Ok(RequestId::SENT),
                     Ok(Some(send)) => Ok(track(core, self.comm, send)),
                     Err(error) => Err(core.handler.explain(error)),
@@ -86,7 +107,7 @@ impl<'a> Send<'a> {
 
     /// Sends a copy of `source`, which the request owns.
     pub fn start_copy(self, source: &Source) -> Result<RequestId> {
-        let (request, owned) = self.send_copy(source, None)?;
+        let (request, owned) = self.send_copy::<false>(source, None)?;
         self.comm.runtime().driver.with(|core| {
             if let Ok((_, request)) = core.handler.requests.find(request) {
                 request.owned = Some(owned);
@@ -96,17 +117,30 @@ impl<'a> Send<'a> {
     }
 
     #[inline(never)]
-    fn start_buffered(self, source: &Source) -> Result<RequestId> {
+    fn start_buffered<const RECEIPT: bool>(self, source: &Source) -> Result<RequestId> {
         let runtime = self.comm.runtime();
         let share = Share::take(self.comm, source.len())?;
-        let (request, owned) = self.send_copy(source, Some(share))?;
-        runtime.driver.with(|core| core.handler.requests.abandon(request, Some(owned)))?;
-        Ok(RequestId::SENT)
+        let (request, owned) = self.send_copy::<RECEIPT>(source, Some(share))?;
+        if request.is_sent() {
+            return Ok(request);
+        }
+        runtime.driver.with(|core| {
+            let (label, requests) = (core.handler.label_of(self.comm), &mut core.handler.requests);
+            let (copy, _) = requests.find(request)?;
+            requests.abandon(request, Some(owned))?;
+            let original =
+                RECEIPT.then(|| requests.add(Work::Buffered(copy), Status::EMPTY, label));
+            Ok(original.map_or(RequestId::SENT, RequestId::from))
+        })
     }
 
     /// The caller gives the memory to the request.
     #[allow(unsafe_code)]
-    fn send_copy(self, source: &Source, share: Option<Share>) -> Result<(RequestId, Box<Owned>)> {
+    fn send_copy<const RECEIPT: bool>(
+        self,
+        source: &Source,
+        share: Option<Share>,
+    ) -> Result<(RequestId, Box<Owned>)> {
         let len = if self.to.is_some() { source.len() as usize } else { 0 };
         let mut copy = <u8 as zerocopy::FromZeros>::new_vec_zeroed(len).map_err(|_| {
             Error::new(
@@ -118,7 +152,7 @@ impl<'a> Send<'a> {
         // SAFETY: moving a vector does not move its bytes, and the request keeps it until it is done.
         let source = unsafe { Source::bytes(copy.as_ptr(), len) };
         let owned = Box::new(Owned { _memory: Box::new((copy, share)) });
-        Ok((self.start_standard(&source)?, owned))
+        Ok((self.start_as::<RECEIPT>(&source, SendMode::Standard, Urgency::Now)?, owned))
     }
 }
 
