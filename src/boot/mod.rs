@@ -159,6 +159,20 @@ pub(crate) fn announced_size() -> Option<u32> {
     names.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
 }
 
+/// In which the launcher, or its user, says how many processes there is room for.
+#[doc(hidden)]
+pub const UNIVERSE_SIZE: &str = "MPIEXEC_UNIVERSE_SIZE";
+
+/// How many processes there is room for, if that is known. Without a launcher, one for each CPU.
+pub(crate) fn universe_size() -> Option<u32> {
+    let names = [UNIVERSE_SIZE, "OMPI_UNIVERSE_SIZE"];
+    let announced = names.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+    announced.or_else(|| {
+        let cpus = std::thread::available_parallelism().ok().filter(|_| !has_launcher())?;
+        cpus.get().try_into().ok()
+    })
+}
+
 /// False if the launcher says that another rank comes before this one on its host.
 pub(crate) fn is_first_on_host() -> bool {
     let names = ["MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"];

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::str::FromStr;
 
 use super::Error;
+use crate::ip;
 
 /// Everything needed to reach one endpoint: its identity, and its address on each backend.
 ///
@@ -39,6 +40,24 @@ impl Address {
     /// The TCP port on which the endpoint listens, if it does.
     pub fn port(&self) -> Option<u16> {
         self.route("tcp")?.split([',', '/']).next()?.rsplit_once(':')?.1.parse().ok()
+    }
+
+    /// Leaves out what a caller can best do without, until the text has at most `room` characters
+    /// or there is nothing more to leave out. TCP stands in for the other networks.
+    pub(crate) fn shorten(&mut self, room: usize) {
+        let Some(mut tcp) = self.route("tcp").and_then(ip::Address::parse) else { return };
+        while self.to_string().len() > room {
+            let spare = self.routes.iter().position(|(name, _)| name != "shm" && name != "tcp");
+            match spare {
+                Some(spare) => drop(self.routes.remove(spare)),
+                None if !tcp.host.is_empty() => tcp.host.clear(),
+                None if tcp.candidates.len() > 1 => drop(tcp.candidates.pop()),
+                None => return,
+            }
+            for (_, route) in self.routes.iter_mut().filter(|(name, _)| name == "tcp") {
+                *route = tcp.to_text();
+            }
+        }
     }
 
     fn at(host_and_port: String) -> Self {
@@ -118,4 +137,27 @@ fn without_secrets(text: &str) -> String {
     };
     let start: String = text.chars().take(100).take_while(harmless).collect();
     if start.len() < text.len() { start + "..." } else { start }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shortened_address_keeps_shared_memory_and_the_first_interfaces() {
+        let end = format!("1f/{}", "a".repeat(64));
+        let steps = [
+            format!("id=2a;shm=7c;verbs=00/11;tcp=10.0.0.1:9,10.0.1.1:9/node7/{end}"),
+            format!("id=2a;shm=7c;tcp=10.0.0.1:9,10.0.1.1:9/node7/{end}"),
+            format!("id=2a;shm=7c;tcp=10.0.0.1:9,10.0.1.1:9//{end}"),
+            format!("id=2a;shm=7c;tcp=10.0.0.1:9//{end}"),
+        ];
+        for (room, expected) in steps.iter().map(|text| (text.len(), text)).chain([(0, &steps[3])])
+        {
+            let mut address: Address = steps[0].parse().unwrap();
+            address.shorten(room);
+            assert_eq!(&address.to_string(), expected);
+            assert!(address.route("tcp").and_then(ip::Address::parse).is_some());
+        }
+    }
 }

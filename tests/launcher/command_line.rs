@@ -5,6 +5,13 @@ use std::os::unix::fs::symlink;
 use crate::harness::*;
 
 #[test]
+fn the_universe_has_room_for_every_slot() {
+    let mut job = weft_run(&["-H", "localhost:5", "-n", "1", "printenv", "MPIEXEC_UNIVERSE_SIZE"]);
+    assert_eq!(run(job.env_remove("MPIEXEC_UNIVERSE_SIZE")).succeeded(), "5\n");
+    assert_eq!(run(job.env("MPIEXEC_UNIVERSE_SIZE", "9")).succeeded(), "9\n");
+}
+
+#[test]
 fn every_name_and_spelling_starts_the_ranks() {
     let directory = tempfile::tempdir().unwrap();
     for name in ["mpiexec", "mpirun"] {

@@ -143,7 +143,7 @@ impl Cached for Comm {
             abi::MPI_IO => &abi::MPI_ANY_SOURCE,
             abi::MPI_WTIME_IS_GLOBAL => &0,
             abi::MPI_LASTUSEDCODE => return Some(Some(Value::integer(&codes::LAST_CLASS))),
-            abi::MPI_UNIVERSE_SIZE => return Some(None),
+            abi::MPI_UNIVERSE_SIZE => &process.universe_size,
             _ => return None,
         })))
     }

@@ -22,6 +22,26 @@ static int rank_in(MPI_Comm comm)
     return rank;
 }
 
+/* Joins the even and the odd ranks of several jobs by their groups alone. */
+static void from_groups(MPI_Comm all)
+{
+    int rank = rank_in(all), size = size_of(all), one = 1, sum;
+    MPI_Group whole, own, other;
+    MPI_Comm made;
+
+    MPI_Comm_group(all, &whole);
+    MPI_Comm_create_from_group(whole, "whole", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &made);
+    MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, made);
+    CHECK(sum == size && rank_in(made) == rank, "%d ranks took part", sum);
+    MPI_Comm_disconnect(&made);
+    MPI_Group_range_incl(whole, 1, (int[][3]){{rank % 2, size - 1, 2}}, &own);
+    MPI_Group_difference(whole, own, &other);
+    MPI_Intercomm_create_from_groups(own, 0, other, 0, "halves", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &made);
+    MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, made);
+    EQUAL(sum, (size + rank % 2) / 2);
+    MPI_Comm_disconnect(&made);
+}
+
 /* Merges, and has everybody exchange with everybody, often enough for shared memory to be used. */
 static MPI_Comm mingle(MPI_Comm inter, int high)
 {
@@ -41,6 +61,7 @@ static MPI_Comm mingle(MPI_Comm inter, int high)
         MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, all);
         EQUAL(sum, size * (size - 1) / 2);
     }
+    from_groups(all);
     return all;
 }
 
@@ -73,6 +94,8 @@ static void child(MPI_Comm parent, char **argv)
         MPI_Comm_disconnect(&family);
         MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &siblings);
     } else {
+        MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, &number, &flag);
+        CHECK(flag && *number == 7, "it is not in its parents' universe");
         MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &number, &flag);
         EQUAL(*number, rank_in(MPI_COMM_WORLD));
         CHECK(*number == 0 || (getcwd(text, sizeof text) && !strcmp(text, "/")), "wdir was ignored");
@@ -104,6 +127,8 @@ int main(int argc, char **argv)
     MPI_Info hints[2] = {MPI_INFO_NULL};
     MPI_Comm first, second, family;
 
+    if (argc == 1)
+        setenv("MPIEXEC_UNIVERSE_SIZE", "7", 1);
     MPI_Init(&argc, &argv);
     MPI_Comm_get_parent(&first);
     if (first != MPI_COMM_NULL) {
@@ -119,6 +144,7 @@ int main(int argc, char **argv)
     commands[0] = commands[1] = realpath(argv[0], NULL);
     MPI_Info_create(&hints[1]);
     MPI_Info_set(hints[1], "wdir", "/");
+    MPI_Info_set(hints[1], "host", "localhost");
     MPI_Comm_spawn_multiple(2, commands, lists, ones, hints, 0, MPI_COMM_WORLD, &second, MPI_ERRCODES_IGNORE);
     if (rank == 0)
         MPI_Recv(port, sizeof port, MPI_CHAR, 0, 0, first, MPI_STATUS_IGNORE);
@@ -132,6 +158,8 @@ int main(int argc, char **argv)
     FAILS(MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &first, codes), MPI_ERR_SPAWN);
     CHECK(rank > 0 || codes[0] == MPI_ERR_SPAWN, "the code is %d", codes[0]);
     EQUAL(first, MPI_COMM_NULL);
+    MPI_Info_set(hints[1], "hostfile", "/no/such/file");
+    FAILS(MPI_Comm_spawn(commands[0], second_words, 1, hints[1], 0, MPI_COMM_WORLD, &first, codes), MPI_ERR_SPAWN);
     FAILS(MPI_Comm_spawn("true", MPI_ARGV_NULL, -1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &first, codes), rank ? MPI_ERR_SPAWN : MPI_ERR_ARG);
     return MPI_Finalize();
 }

@@ -1,6 +1,7 @@
 //! Communicators that only their own members make.
 
-use super::inter::{Bridge, connect, leader_in};
+use super::inter::{Bridge, connect};
+use super::team::tag_from;
 use super::{Draft, Roll, Side, Team};
 use crate::mpi::communicator::ContextIds;
 use crate::mpi::engine::point_to_point::check_tag;
@@ -21,11 +22,14 @@ impl Communicator {
         check_tag(tag)?;
         let ranks = self.ranks_of(group)?;
         let Some(rank) = group.rank() else { return Ok(None) };
-        let team = Team::tagged(self, tag).among(&ranks, rank);
+        self.assemble_team(Team::tagged(self, tag).among(&ranks, rank), group).map(Some)
+    }
+
+    fn assemble_team(&self, team: Team<'_>, group: &Group) -> Result<Self> {
         let draft = Draft::reserve(self.runtime(), false);
         let roll = self.runtime().block_on(Roll::call(team, &draft.entry(&[])))?;
         let own = Side { group: group.clone(), contexts: ContextIds::of(roll.words) };
-        Ok(Some(draft.finish(rank, own, None)))
+        Ok(draft.finish(team.place(), own, None))
     }
 }
 
@@ -35,10 +39,10 @@ pub fn comm_from_group(
     group: &Group,
     name: &[u8],
 ) -> Result<Option<Communicator>> {
-    if group.size() > 0 {
-        own_rank(group)?;
+    if group.size() == 0 {
+        return Ok(None);
     }
-    world.gather_members(group, tag_of(name))
+    with_team(world, group, tag_from(name), |team| world.assemble_team(team, group))
 }
 
 /// `MPI_Intercomm_create_from_groups`, where each group comes with its leader. An empty group gives
@@ -52,21 +56,24 @@ pub fn intercomm_from_groups(
     if local.size() == 0 || remote.size() == 0 {
         return Ok(None);
     }
-    let (ranks, tag) = (world.ranks_of(local)?, tag_of(name));
-    let team = Team::tagged(world, tag).among(&ranks, own_rank(local)?);
-    let bridge = || {
-        let leader = world.ranks_of(remote)?[leader_in(remote.size(), remote_leader)? as usize];
-        Bridge::new(world, leader.into(), tag)
-    };
-    connect(world.runtime(), team, local, local_leader, bridge).map(Some)
+    let tag = tag_from(name);
+    let bridge = || Bridge::to_group(world, remote, remote_leader, tag);
+    with_team(world, local, tag, |team| connect(world.runtime(), team, local, local_leader, bridge))
 }
 
-fn own_rank(group: &Group) -> Result<u32> {
+/// Has the processes of `group`, which may be of several jobs, make a communicator.
+fn with_team(
+    world: &Communicator,
+    group: &Group,
+    tag: Tag,
+    make: impl FnOnce(Team<'_>) -> Result<Communicator>,
+) -> Result<Option<Communicator>> {
     let message = "this process is not in the group, whose members alone may make the call";
-    group.rank().ok_or_else(|| Error::new(ErrorClass::Group, message))
-}
-
-fn tag_of(name: &[u8]) -> Tag {
-    let hash = blake3::hash(name);
-    (u32::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index])) >> 1).into()
+    let place = group.rank().ok_or_else(|| Error::new(ErrorClass::Group, message))?;
+    let team = Team::tagged(world, tag);
+    let made = match world.ranks_of(group) {
+        Ok(ranks) => make(team.among(&ranks, place)),
+        Err(_) => make(team.across(group, place)),
+    };
+    made.map(Some)
 }

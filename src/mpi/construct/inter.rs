@@ -93,6 +93,21 @@ impl<'a> Bridge<'a> {
         Ok(Self { team: Team::tagged(comm, tag), rank, process: comm.destination(rank).0 })
     }
 
+    /// To the `leader` of a group, which may be of any job.
+    pub fn to_group(
+        world: &'a Communicator,
+        group: &'a Group,
+        leader: Rank,
+        tag: Tag,
+    ) -> Result<Self> {
+        let rank = leader_in(group.size(), leader)?;
+        let process = group.process(rank);
+        match world.group().rank_of(process) {
+            Some(rank) => Self::new(world, rank.into(), tag),
+            None => Ok(Self { team: Team::tagged(world, tag).across(group, 0), rank, process }),
+        }
+    }
+
     /// Trades the groups' identities and context ids, and between jobs their cards. It gives the
     /// other group's size and those three.
     async fn cross(self, runtime: &Runtime, group: &Group, ids: Vec<u64>) -> Result<Vec<u64>> {

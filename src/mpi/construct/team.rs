@@ -10,7 +10,8 @@ use crate::mpi::engine::context::Channel;
 use crate::mpi::engine::point_to_point::{Receive, Send};
 use crate::mpi::engine::request::RequestId;
 use crate::mpi::engine::runtime::Runtime;
-use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Tag};
+use crate::mpi::group::Process;
+use crate::mpi::{Communicator, Error, ErrorClass, Group, Rank, Result, Tag};
 
 /// Ranks that work together under one tag. Each is named by its place among them.
 #[derive(Clone, Copy)]
@@ -18,9 +19,17 @@ pub struct Team<'a> {
     comm: &'a Communicator,
     channel: Channel,
     tag: Tag,
-    /// By place. `None` for all of the communicator's.
-    ranks: Option<&'a [u32]>,
+    members: Members<'a>,
     place: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Members<'a> {
+    All,
+    /// By place.
+    Ranks(&'a [u32]),
+    /// Some are of other jobs. Each is reached in its own job's world, where the sender has no rank.
+    Across(&'a Group),
 }
 
 impl<'a> Team<'a> {
@@ -31,12 +40,23 @@ impl<'a> Team<'a> {
 
     /// Any of the ranks, apart from the communicator's messages and collectives.
     pub fn tagged(comm: &'a Communicator, tag: Tag) -> Self {
-        Self { comm, channel: Channel::Construction, tag, ranks: None, place: comm.rank() }
+        Self {
+            comm,
+            channel: Channel::Construction,
+            tag,
+            members: Members::All,
+            place: comm.rank(),
+        }
     }
 
     /// Just these ranks, among which this one has `place`.
     pub fn among(self, ranks: &'a [u32], place: u32) -> Self {
-        Self { ranks: Some(ranks), place, ..self }
+        Self { members: Members::Ranks(ranks), place, ..self }
+    }
+
+    /// Any processes of any jobs, among which this one has `place`. The communicator is the world.
+    pub fn across(self, group: &'a Group, place: u32) -> Self {
+        Self { members: Members::Across(group), place, ..self }
     }
 
     pub fn place(self) -> u32 {
@@ -44,7 +64,11 @@ impl<'a> Team<'a> {
     }
 
     fn size(self) -> u32 {
-        self.ranks.map_or(self.comm.size(), |ranks| ranks.len() as u32)
+        match self.members {
+            Members::All => self.comm.size(),
+            Members::Ranks(ranks) => ranks.len() as u32,
+            Members::Across(group) => group.size(),
+        }
     }
 
     /// 1, 2, 4 and so on, while below the size.
@@ -119,7 +143,7 @@ impl<'a> Team<'a> {
         from: Option<u32>,
         len: usize,
     ) -> Result<Vec<u64>> {
-        let Self { comm, channel, tag, .. } = self;
+        let comm = self.comm;
         // Only a message of some other collective can give such a length.
         let mut received = zerocopy::FromZeros::new_vec_zeroed(len).map_err(|_| out_of_step())?;
         let mut open = Open { runtime: comm.runtime(), requests: [None; 2] };
@@ -130,8 +154,7 @@ impl<'a> Team<'a> {
             let source = Source::bytes(words.as_ptr().cast(), size_of_val(words));
             (source, Sink::bytes(room.as_mut_ptr(), room.len()))
         };
-        let receive = Receive::new(comm, channel, self.rank_at(from), tag)?;
-        let send = Send::new(comm, channel, self.rank_at(to), tag)?;
+        let (receive, send) = (self.receive_from(from)?, self.send_to(to)?);
         open.requests[1] = Some(send.start_standard(&source)?);
         open.requests[0] = Some(receive.start(sink)?);
         for (index, expected) in [len * size_of::<u64>(), 0].into_iter().enumerate() {
@@ -147,10 +170,41 @@ impl<'a> Team<'a> {
         Ok(received)
     }
 
-    fn rank_at(self, place: Option<u32>) -> Rank {
-        let rank = |place: u32| self.ranks.map_or(place, |ranks| ranks[place as usize]).into();
-        place.map_or(Rank::NULL, rank)
+    fn receive_from(self, place: Option<u32>) -> Result<Receive<'a>> {
+        let (rank, tag) = match (self.members, place) {
+            (Members::Across(group), Some(place)) => (Rank::ANY, self.tag_of(group.process(place))),
+            _ => (self.rank_at(place), self.tag),
+        };
+        Receive::new(self.comm, self.channel, rank, tag)
     }
+
+    fn send_to(self, place: Option<u32>) -> Result<Send<'a>> {
+        let Self { comm, channel, .. } = self;
+        let (Members::Across(group), Some(place)) = (self.members, place) else {
+            return Send::new(comm, channel, self.rank_at(place), self.tag);
+        };
+        let tag = self.tag_of(comm.group().process(comm.rank()));
+        Ok(Send::new(comm, channel, comm.rank().into(), tag)?.redirect(group.process(place)))
+    }
+
+    /// Between jobs, the tag says who sends.
+    fn tag_of(self, sender: Process) -> Tag {
+        let identity = self.comm.runtime().identity(sender);
+        tag_from([identity, self.tag.get().unwrap_or(0).into()].as_bytes())
+    }
+
+    fn rank_at(self, place: Option<u32>) -> Rank {
+        match (self.members, place) {
+            (_, None) => Rank::NULL,
+            (Members::Ranks(ranks), Some(place)) => ranks[place as usize].into(),
+            (_, Some(place)) => place.into(),
+        }
+    }
+}
+
+pub fn tag_from(name: &[u8]) -> Tag {
+    let hash = blake3::hash(name);
+    (u32::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index])) >> 1).into()
 }
 
 /// Requests under way. Once it is dropped, none uses its buffer.

@@ -34,20 +34,26 @@ pub(super) struct Port {
 
 impl Port {
     pub fn open(runtime: &Arc<Runtime>) -> Result<Self> {
+        Self::open_within(runtime, LONGEST_NAME)
+    }
+
+    fn open_within(runtime: &Arc<Runtime>, longest: usize) -> Result<Self> {
         // It only listens.
         let line = Line::new(runtime, Process(0), 0);
-        Ok(Self { name: format!("{:x}:{}", line.id(), runtime.own_card()?), line })
+        let (start, mut card) = (format!("{:x}:", line.id()), runtime.own_card()?);
+        card.shorten(longest.saturating_sub(start.len()));
+        Ok(Self { name: format!("{start}{card}"), line })
     }
 }
 
 /// `MPI_Open_port`, for a binding whose names have at most `longest` characters.
 pub fn open_port(runtime: &Arc<Runtime>, longest: usize) -> Result<String> {
-    let port = Port::open(runtime)?;
+    let port = Port::open_within(runtime, longest)?;
     let name = port.name.clone();
     if name.len() > longest {
         return Err(port_error(format_args!(
-            "the port's name needs {} characters, and there is room for {longest}; choose fewer \
-             backends with WEFT_TRANSPORT, or fewer interfaces with WEFT_IFACE",
+            "the port's name needs {} characters, and there is room for {longest}; add tcp to \
+             WEFT_TRANSPORT, or choose an interface with an IPv4 address in WEFT_IFACE",
             name.len()
         )));
     }

@@ -24,7 +24,7 @@ pub struct Program {
     pub words: Vec<OsString>,
     /// How many ranks run it.
     pub ranks: u32,
-    /// `wdir` and `path` count.
+    /// `wdir`, `path`, `host` and `hostfile` count.
     pub hints: Info,
 }
 
@@ -39,11 +39,11 @@ pub fn spawn(
         let (runtime, programs) = (comm.runtime(), programs.ok_or_else(missing_arguments)?);
         let port = Port::open(runtime)?;
         let parent = Parent { port: port.name.clone(), on_network: runtime.on_network };
+        let mut command = command(launcher, programs, runtime.universe_size())?;
         let mut child =
-            start(command(launcher, programs)?.env(Parent::FOR_LAUNCHER, parent.to_text()))
-                .map_err(|error| {
-                    refusal(format_args!("cannot run the launcher {launcher:?}: {error}"))
-                })?;
+            start(command.env(Parent::FOR_LAUNCHER, parent.to_text())).map_err(|error| {
+                refusal(format_args!("cannot run the launcher {launcher:?}: {error}"))
+            })?;
         let meeting = port.line.answer(&mut || match child.try_wait() {
             Ok(None) => Ok(()),
             ended => {
@@ -76,9 +76,11 @@ pub(crate) fn await_children() {
     }
 }
 
-fn command(launcher: &Path, programs: &[Program]) -> Result<Command> {
+fn command(launcher: &Path, programs: &[Program], universe_size: u32) -> Result<Command> {
     let mut command = Command::new(launcher);
-    command.args(["run", "--host", "localhost", "--bind-to", "none"]).stdin(Stdio::null());
+    command.args(["run", "--bind-to", "none"]).stdin(Stdio::null());
+    // The new job is in this one's universe, and not in one of its own.
+    command.env(boot::UNIVERSE_SIZE, universe_size.to_string());
     let mut programs = programs.iter().filter(|program| program.ranks > 0).peekable();
     if programs.peek().is_none() {
         return Err(Error::new(ErrorClass::Arg, "there is no process to spawn"));
@@ -92,9 +94,12 @@ fn command(launcher: &Path, programs: &[Program]) -> Result<Command> {
         let mut candidates =
             directories.filter_map(|path| std::path::absolute(path.join(name)).ok());
         let program = candidates.find(|path| path.is_file()).unwrap_or_else(|| PathBuf::from(name));
-        command
-            .arg(format!("--np={ranks}"))
-            .args(hints.get("wdir").map(|path| format!("--wdir={path}")));
+        let option = |key| hints.get(key).map(|value| format!("--{key}={value}"));
+        let mut places: Vec<_> = ["host", "hostfile"].into_iter().filter_map(option).collect();
+        if places.is_empty() {
+            places.push("--host=localhost".into());
+        }
+        command.arg(format!("--np={ranks}")).args(places).args(option("wdir"));
         command.arg("--").arg(program).args(arguments).args(programs.peek().map(|_| ":"));
     }
     Ok(command)

@@ -124,6 +124,11 @@ impl Runtime {
         self.app_number
     }
 
+    /// `MPI_UNIVERSE_SIZE`
+    pub fn universe_size(&self) -> u32 {
+        boot::universe_size().unwrap_or(0).clamp(self.size, i32::MAX as u32)
+    }
+
     /// Whether `comm` lies within this job, and that has several hosts. All its ranks agree.
     pub(crate) fn may_span_hosts(&self, comm: &Communicator) -> bool {
         let bootstrap = self.bootstrap();

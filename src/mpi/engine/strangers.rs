@@ -125,6 +125,14 @@ impl Runtime {
     }
 }
 
+impl Card {
+    /// Gives up ways to reach the process, until it has at most `room` characters, if it can.
+    pub fn shorten(&mut self, room: usize) {
+        let rest = self.to_string().len() - self.address.to_string().len();
+        self.address.shorten(room.saturating_sub(rest));
+    }
+}
+
 /// Printable, and without spaces.
 impl fmt::Display for Card {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use weft::boot::Parent;
+use weft::boot::{Parent, UNIVERSE_SIZE};
 
 use super::hosts::{self, Entry};
 use super::link::{App, Binding, Destination, Plan, Variable};
@@ -148,6 +148,10 @@ pub fn describe(parts: Vec<Options>) -> Result<Job> {
 
     let mut roster = Roster::default();
     let places = place(&parts, mapping.dealing, allocation.as_ref(), &mut roster)?;
+    // First, so that an option overrides it.
+    let universe =
+        std::env::var_os(UNIVERSE_SIZE).unwrap_or_else(|| roster.slots.to_string().into());
+    job.variables.insert(0, (UNIVERSE_SIZE.into(), universe));
     let prefix = parts.iter().find_map(|part| part.prefix.as_deref());
     let whole_environment = !parts.iter().any(|part| part.genvnone);
     let mut numbers = vec![None; roster.names.len()];

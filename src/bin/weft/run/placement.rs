@@ -26,6 +26,8 @@ pub struct Roster {
     numbers: HashMap<String, usize>,
     /// How many ranks each has got.
     loads: Vec<u32>,
+    /// Those of the list that has the most.
+    pub slots: u32,
 }
 
 /// Deals ranks to one list of hosts, starting over when the slots are used up.
@@ -67,7 +69,9 @@ impl Dealer {
             }
         }
         let one_at_a_time = dealing == Dealing::ByHost;
-        Self { turns, one_at_a_time, limits, round: Vec::new(), again: Vec::new() }
+        let dealer = Self { turns, one_at_a_time, limits, round: Vec::new(), again: Vec::new() };
+        roster.slots = roster.slots.max(dealer.slots());
+        dealer
     }
 
     pub fn slots(&self) -> u32 {
