@@ -40,7 +40,7 @@ pub fn isend(
 ) -> Result {
     Request::store(
         request,
-        raw::isend_as(enter, comm, &buffer.source(count, datatype)?, to, tag, mode),
+        raw::isend_as::<true, _>(enter, comm, &buffer.source(count, datatype)?, to, tag, mode),
     )
 }
 

@@ -172,7 +172,7 @@ impl<'scope> Scope<'scope, '_> {
         // SAFETY: the data is borrowed for the whole scope, whose ledger completes the send.
         let source = unsafe { data.source() };
         self.start(NonNull::dangling(), || {
-            raw::isend_as(enter, self.ledger.comm, &source, to, tag, mode)
+            raw::isend_as::<false, _>(enter, self.ledger.comm, &source, to, tag, mode)
         })
     }
 

@@ -77,25 +77,13 @@ pub fn isend(
     tag: Tag,
     mode: SendMode,
 ) -> Result<RequestId> {
-    start_send::<false, _>(|_| (), comm, source, to, tag, mode)
+    isend_as::<false, _>(|_| (), comm, source, to, tag, mode)
 }
 
-/// `MPI_Isend` and its modes; see [`send_as`]. Unlike that of [`isend`], its message can be
-/// cancelled even after it has left.
+/// `MPI_Isend` and its modes; see [`send_as`]. With `RECEIPT`, its message can be cancelled even
+/// after it has left.
 #[inline(always)]
-pub fn isend_as<E>(
-    enter: impl FnOnce(&Communicator) -> E,
-    comm: &Communicator,
-    source: &Source,
-    to: Rank,
-    tag: Tag,
-    mode: SendMode,
-) -> Result<RequestId> {
-    start_send::<true, E>(enter, comm, source, to, tag, mode)
-}
-
-#[inline(always)]
-fn start_send<const RECEIPT: bool, E>(
+pub fn isend_as<const RECEIPT: bool, E>(
     enter: impl FnOnce(&Communicator) -> E,
     comm: &Communicator,
     source: &Source,
@@ -199,7 +187,7 @@ pub fn send_init(
 ) -> Result<RequestId> {
     Send::new(comm, PointToPoint, to, tag)?;
     let own = comm.clone();
-    persistent(comm, Arc::new(move || isend_as(|_| (), &own, &source, to, tag, mode)))
+    persistent(comm, Arc::new(move || isend_as::<true, _>(|_| (), &own, &source, to, tag, mode)))
 }
 
 /// `MPI_Recv_init`.
