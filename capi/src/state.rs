@@ -40,7 +40,7 @@ pub struct Process {
     pub own: Communicator,
     pub tag_limit: c_int,
     pub app_number: c_int,
-    pub universe_size: c_int,
+    pub universe_size: Option<c_int>,
     first_thread: ThreadId,
 }
 
@@ -63,7 +63,7 @@ pub fn add_user(started: &Started) -> Result {
         PROCESS.get_or_init(|| Process {
             tag_limit: Tag::MAX.get().map_or(c_int::MAX, |tag| tag as c_int),
             app_number: runtime.app_number() as c_int,
-            universe_size: runtime.universe_size() as c_int,
+            universe_size: runtime.universe_size().map(|size| size as c_int),
             runtime,
             world: started.world.clone(),
             own: started.own.clone(),

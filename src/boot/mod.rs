@@ -169,7 +169,7 @@ pub(crate) fn universe_size() -> Option<u32> {
     let announced = names.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
     announced.or_else(|| {
         let cpus = std::thread::available_parallelism().ok().filter(|_| !has_launcher())?;
-        cpus.get().try_into().ok()
+        cpus.get().max(2).try_into().ok()
     })
 }
 

@@ -9,6 +9,8 @@ fn the_universe_has_room_for_every_slot() {
     let mut job = weft_run(&["-H", "localhost:5", "-n", "1", "printenv", "MPIEXEC_UNIVERSE_SIZE"]);
     assert_eq!(run(job.env_remove("MPIEXEC_UNIVERSE_SIZE")).succeeded(), "5\n");
     assert_eq!(run(job.env("MPIEXEC_UNIVERSE_SIZE", "9")).succeeded(), "9\n");
+    let mut full = weft_run(&["-H", "localhost:1", "printenv", "MPIEXEC_UNIVERSE_SIZE"]);
+    assert_eq!(run(full.env_remove("MPIEXEC_UNIVERSE_SIZE")).succeeded(), "2\n");
 }
 
 #[test]

@@ -143,7 +143,9 @@ impl Cached for Comm {
             abi::MPI_IO => &abi::MPI_ANY_SOURCE,
             abi::MPI_WTIME_IS_GLOBAL => &0,
             abi::MPI_LASTUSEDCODE => return Some(Some(Value::integer(&codes::LAST_CLASS))),
-            abi::MPI_UNIVERSE_SIZE => &process.universe_size,
+            abi::MPI_UNIVERSE_SIZE => {
+                return Some(process.universe_size.as_ref().map(Value::integer));
+            }
             _ => return None,
         })))
     }

@@ -39,7 +39,11 @@ pub fn spawn(
         let (runtime, programs) = (comm.runtime(), programs.ok_or_else(missing_arguments)?);
         let port = Port::open(runtime)?;
         let parent = Parent { port: port.name.clone(), on_network: runtime.on_network };
-        let mut command = command(launcher, programs, runtime.universe_size())?;
+        let mut command = command(launcher, programs)?;
+        // The new job is in this one's universe, which holds them both.
+        let both = programs.iter().fold(comm.size(), |sum, it| sum.saturating_add(it.ranks));
+        command
+            .env(boot::UNIVERSE_SIZE, runtime.universe_size().unwrap_or(0).max(both).to_string());
         let mut child =
             start(command.env(Parent::FOR_LAUNCHER, parent.to_text())).map_err(|error| {
                 refusal(format_args!("cannot run the launcher {launcher:?}: {error}"))
@@ -76,11 +80,9 @@ pub(crate) fn await_children() {
     }
 }
 
-fn command(launcher: &Path, programs: &[Program], universe_size: u32) -> Result<Command> {
+fn command(launcher: &Path, programs: &[Program]) -> Result<Command> {
     let mut command = Command::new(launcher);
     command.args(["run", "--bind-to", "none"]).stdin(Stdio::null());
-    // The new job is in this one's universe, and not in one of its own.
-    command.env(boot::UNIVERSE_SIZE, universe_size.to_string());
     let mut programs = programs.iter().filter(|program| program.ranks > 0).peekable();
     if programs.peek().is_none() {
         return Err(Error::new(ErrorClass::Arg, "there is no process to spawn"));

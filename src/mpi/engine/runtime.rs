@@ -125,8 +125,8 @@ impl Runtime {
     }
 
     /// `MPI_UNIVERSE_SIZE`
-    pub fn universe_size(&self) -> u32 {
-        boot::universe_size().unwrap_or(0).clamp(self.size, i32::MAX as u32)
+    pub fn universe_size(&self) -> Option<u32> {
+        boot::universe_size().map(|size| size.clamp(self.size, i32::MAX as u32))
     }
 
     /// Whether `comm` lies within this job, and that has several hosts. All its ranks agree.

@@ -148,9 +148,10 @@ pub fn describe(parts: Vec<Options>) -> Result<Job> {
 
     let mut roster = Roster::default();
     let places = place(&parts, mapping.dealing, allocation.as_ref(), &mut roster)?;
+    // Slots never limit a job, and programs refuse to spawn in a universe that they fill.
+    let room = roster.slots.max(places.len() as u32 + 1);
     // First, so that an option overrides it.
-    let universe =
-        std::env::var_os(UNIVERSE_SIZE).unwrap_or_else(|| roster.slots.to_string().into());
+    let universe = std::env::var_os(UNIVERSE_SIZE).unwrap_or_else(|| room.to_string().into());
     job.variables.insert(0, (UNIVERSE_SIZE.into(), universe));
     let prefix = parts.iter().find_map(|part| part.prefix.as_deref());
     let whole_environment = !parts.iter().any(|part| part.genvnone);
