@@ -41,7 +41,7 @@ program sections
     ! Descriptors of other origins: a component, strings, an expression and a reallocated array.
     pairs = pair(0, 0.5d0)
     keys => pairs%key
-    call MPI_Irecv(keys, 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, request)
+    call receive_into(keys)
     grown = line(:2)
     grown = [grown, 7, 8]
     call MPI_Send(grown, 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF)
@@ -98,6 +98,12 @@ contains
                               MPI_INTEGER, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE)
             if (any(cube /= wanted)) error stop 'blocking'
         end do
+    end subroutine
+
+    ! Where gfortran can see that an array is of components, it passes a copy of its own.
+    subroutine receive_into(array)
+        integer, pointer, asynchronous :: array(:)
+        call MPI_Irecv(array, 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, request)
     end subroutine
 
     subroutine refused(why)
