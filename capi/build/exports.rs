@@ -69,7 +69,7 @@ fn export(out: &mut String, function: &Function, name: &str, width: Width) -> Re
         )?;
         let is_plain = match function.call.contains(ENTER) {
             true => "state::is_unobserved()".into(),
-            false => format!("raw::name_if_favoured(&\"{}\")", symbols(name)[0]),
+            false => format!("raw::name_if_favoured(&\"{}\")", reported_name(name)),
         };
         forward = format!(
             "if {is_plain} {{ {forward} }} else {{ unsafe {{ named_{name}({arguments}) }} }}"
@@ -83,7 +83,7 @@ fn export(out: &mut String, function: &Function, name: &str, width: Width) -> Re
 
 /// What a call does first, unless MPI is known to be running and the call's name is seen to.
 fn prelude(function: &Function, name: &str) -> String {
-    let (name, owner) = (&symbols(name)[0], owner(function).unwrap_or("()".into()));
+    let (name, owner) = (&reported_name(name), owner(function).unwrap_or("()".into()));
     let mut prelude = format!("let _call = entry::begin(&\"{name}\");\n");
     if function.role != Role::Anytime {
         prelude += &format!(
@@ -91,6 +91,12 @@ fn prelude(function: &Function, name: &str) -> String {
         );
     }
     prelude
+}
+
+/// What messages call a function. A binding's way to an attribute is named as the program knows it.
+fn reported_name(name: &str) -> String {
+    let symbol = symbols(name).remove(0);
+    if symbol.ends_with("_attr") { symbol.replace("MPII_", "MPI_") } else { symbol }
 }
 
 /// The names under which a function is exported. MPICH's internal ones have no profiling name.
@@ -105,7 +111,7 @@ pub fn symbols(name: &str) -> Vec<String> {
 /// Converts each argument to whatever type the implementation asks for, and calls it.
 fn checked_body(function: &Function, name: &str) -> Result<String> {
     let owner = owner(function).unwrap_or("()".into());
-    let name = &symbols(name)[0];
+    let name = &reported_name(name);
     let mut body = format!("entry::enter(&\"{name}\", {owner}, #[inline(always)] move || {{\n");
     if name.starts_with("MPI_T_") {
         body = "entry::enter_tool(move || {\n".into();

@@ -1,6 +1,5 @@
 //! Turns `table/` into a library's exports and constants, into `mpi.h`, and into the
-//! sources of the Fortran bindings.
-//! `docs/c-api.md` describes the table's notation.
+//! sources of the Fortran bindings. `docs/c-api.md` describes the table's notation.
 
 mod constants;
 mod exports;

@@ -37,7 +37,7 @@ program modern
     requests = MPI_REQUEST_NULL
     call MPI_Irecv(heard, 1, MPI_INTEGER, MPI_ANY_SOURCE, 5, MPI_COMM_WORLD, requests(2))
     call MPI_Send(rank, 1_MPI_COUNT_KIND, MPI_INTEGER, 1 - rank, 5, MPI_COMM_WORLD)
-    call MPI_Waitany(2, requests, index=at, status=status)
+    call MPI_Waitany(2, requests, at, status=status)
     if (at /= 2 .or. heard /= 1 - rank .or. status%MPI_SOURCE /= heard) error stop 'receive'
     if (requests(2) /= MPI_REQUEST_NULL) error stop 'request'
     call MPI_Status_f082f(status, integers)
