@@ -25,6 +25,9 @@ C     An old program: fixed form, implicit types, buffers of several types, and 
       CALL MPI_TYPE_COMMIT(MPI_REAL, IERR)
       CALL MPI_TYPE_EXTENT(NEW, LENGTH, IERR)
       IF (LENGTH .NE. 16) ERROR STOP 'extent'
+      CALL MPI_TYPE_GET_ENVELOPE(NEW, NI, NA, ND, KIND, IERR)
+      IF (KIND .NE. MPI_COMBINER_STRUCT .AND.
+     &    KIND .NE. MPI_COMBINER_STRUCT_INTEGER) ERROR STOP 'combiner'
       N = ME
       CALL MPI_SENDRECV_REPLACE(X, 1, NEW, 1 - ME, 3, 1 - ME, 3,
      &                          MPI_COMM_WORLD, STATUS, IERR)

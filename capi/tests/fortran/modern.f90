@@ -29,7 +29,11 @@ program modern
     type(MPI_Datatype) :: huge_type
     type(MPI_Comm) :: comm
     type(MPI_Op) :: op
+    type(MPI_File) :: file
+    type(MPI_Info) :: hints
+    character(20) :: text
     type(c_ptr) :: address
+    type(c_ptr), volatile :: attached
     class(*), allocatable :: anything
 
     call MPI_Init()
@@ -62,9 +66,17 @@ program modern
     call MPI_Recv(value, 1, MPI_INTEGER, 99, 0, comm, MPI_STATUS_IGNORE, error)
     if (error /= MPI_ERR_RANK) error stop 'ierror'
 
+    attached = c_loc(room)
     call MPI_Buffer_attach(room, 4000)
     call MPI_Buffer_detach(address, value)
-    if (.not. c_associated(address, c_loc(room)) .or. value /= 4000) error stop 'detached buffer'
+    if (.not. c_associated(address, attached) .or. value /= 4000) error stop 'detached buffer'
+
+    call MPI_File_open(comm, 'numbers  ', MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, file)
+    call MPI_File_get_info(file, hints)
+    call MPI_Info_get(hints, 'filename', len(text), text, found)
+    if (.not. found .or. text /= 'numbers') error stop 'the name as it was opened'
+    call MPI_File_close(file)
+    if (file /= MPI_FILE_NULL) error stop 'closed file'
 
     allocate(anything, source=comm)
     if (storage_size(anything) /= 32) error stop 'polymorphic handle'

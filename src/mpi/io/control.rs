@@ -176,7 +176,7 @@ impl OpenFile {
     pub fn info(&self) -> Info {
         /// The longest value that C programs have room for.
         const LONGEST: usize = 1023;
-        let (mut info, path) = (self.state().hints.to_info(), self.0.disk.path().as_os_str());
+        let (mut info, path) = (self.state().hints.to_info(), self.0.disk.name.as_os_str());
         info.set(MEMORY_KINDS.0, MEMORY_KINDS.1);
         if path.len() <= LONGEST {
             info.set_bytes(b"filename", path.as_bytes());

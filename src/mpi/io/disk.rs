@@ -35,6 +35,8 @@ const LOCAL: &[u32] =
 pub struct Disk {
     file: OwnedFd,
     path: PathBuf,
+    /// As the program gave it.
+    pub name: PathBuf,
     /// The size of write that the file system prefers.
     pub block: u64,
     /// The file system is the host's own, so a write that succeeded has its space.
@@ -81,6 +83,7 @@ impl Disk {
             is_local: fs::fstatfs(&file).is_ok_and(|about| LOCAL.contains(&(about.f_type as u32))),
             // The program may change its directory before the file is deleted.
             path: std::path::absolute(path).unwrap_or_else(|_| path.into()),
+            name: name.into(),
             block: block.max(1),
             dirty: AtomicBool::new(false),
             lost: OnceLock::new(),
