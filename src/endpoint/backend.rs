@@ -1,7 +1,7 @@
 //! The backends that an endpoint can use, and the choice among them.
 
 use super::Error;
-use super::detour::{Detour, PassedOver};
+use super::detour::{Detour, FALLBACK, PassedOver};
 use crate::Settings;
 use crate::psm::Psm;
 use crate::psm::psm2::{self, Psm2};
@@ -97,7 +97,11 @@ pub(super) fn start(
     }
     if settings.transport.is_empty() {
         let (mut failure, mut causes) = (None, Vec::new());
-        for built_in in BUILT_IN.iter().filter(|built_in| (built_in.wanted)(settings, setup)) {
+        for built_in in BUILT_IN {
+            let stands_in = built_in.name == FALLBACK && added.is_empty();
+            if !stands_in && !(built_in.wanted)(settings, setup) {
+                continue;
+            }
             match (built_in.start)(settings, setup) {
                 Ok(backend) => added.push(backend),
                 Err(cause) if (built_in.needed)(settings, setup) => {

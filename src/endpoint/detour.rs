@@ -1,4 +1,4 @@
-//! Notices that a job runs over TCP although its host has a faster adapter.
+//! Notices that a job runs over TCP although its host should have something faster.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use crate::transport::preamble::Preamble;
 
 /// The backends that need an adapter, and the one that is left without them.
 const ADAPTERS: [&str; 2] = ["psm2", "verbs"];
-const FALLBACK: &str = "tcp";
+pub(super) const FALLBACK: &str = "tcp";
 
 /// A backend that did not start, or did not reach a peer.
 pub(super) struct PassedOver {
@@ -39,7 +39,16 @@ impl Detour {
     pub(super) fn after_start(started: &[&'static str], failed: &[PassedOver]) -> Self {
         let adapter = started.iter().copied().find(|name| ADAPTERS.contains(name));
         let mut detour = Self { adapter, warning: None };
-        if adapter.is_none() && started.contains(&FALLBACK) {
+        if !started.contains(&FALLBACK) {
+            return detour;
+        }
+        if let Some(cause) = failed.iter().find(|one| one.backend == "shm") {
+            detour.warning = Some(format!(
+                "{} has no shared memory, and its ranks use the network, which is slower ({cause}). \
+                 See `weft info`, or choose TCP with WEFT_TRANSPORT=tcp",
+                Preamble::own().host()
+            ));
+        } else if adapter.is_none() {
             detour.warn(failed);
         }
         detour

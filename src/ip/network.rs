@@ -2,12 +2,12 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::os::unix::fs::MetadataExt;
 
 use ipnet::IpNet;
 
 use super::address::{Address, MAX_CANDIDATES};
 use crate::settings::Interfaces;
+use crate::support::namespace;
 use crate::transport::Error;
 
 pub struct Network {
@@ -100,7 +100,7 @@ pub fn host_name() -> String {
 
 fn place() -> io::Result<u64> {
     let boot = std::fs::read("/proc/sys/kernel/random/boot_id")?;
-    let namespace = std::fs::metadata("/proc/thread-self/ns/net")?.ino();
+    let namespace = namespace::network()?;
     let mut place = [0; 8];
     let mut hasher = blake3::Hasher::new();
     hasher.update(&boot).update(&namespace.to_le_bytes()).finalize_xof().fill(&mut place);

@@ -84,7 +84,7 @@ impl Sharing for Shm {
     fn domain(&self) -> u128 {
         let kernel = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
             .unwrap_or_else(|_| Preamble::own().host());
-        let namespace = rustix::fs::stat("/proc/thread-self/ns/net").map_or(0, |file| file.st_ino);
+        let namespace = crate::support::namespace::network().unwrap_or(0);
         let user = rustix::process::geteuid().as_raw();
         let hash =
             blake3::hash(&[namespace.as_bytes(), user.as_bytes(), kernel.as_bytes()].concat());

@@ -8,6 +8,7 @@ pub mod biased_lock;
 pub mod credentials;
 pub mod fifo;
 pub mod membarrier;
+pub mod namespace;
 #[allow(unsafe_code)]
 pub mod own_file;
 pub mod random;

@@ -32,7 +32,7 @@ pub fn listen(network: &Network, settings: &Settings, setup: &Setup) -> Result<L
         let any = |ip: IpAddr| bind_within(SocketAddr::new(ip, 0), ports);
         let socket = any(Ipv6Addr::UNSPECIFIED.into());
         on_wildcard(socket.or_else(|_| any(Ipv4Addr::UNSPECIFIED.into()))?, chosen)?
-    } else if named {
+    } else if named || setup.company == Company::OneHost {
         on_each(&loopback, ports)?
     } else {
         Listening::default()

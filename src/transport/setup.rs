@@ -21,7 +21,8 @@ pub(crate) enum Company {
     /// No launcher has said. It can call anyone, and listens only if asked to.
     #[default]
     Unknown,
-    /// A job on one host. It starts no network backend unless asked to, and then on loopback.
+    /// A job on one host. It starts no network backend unless asked to or without shared memory,
+    /// and then on loopback.
     OneHost,
     /// A job on several hosts.
     ManyHosts,

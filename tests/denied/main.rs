@@ -4,7 +4,9 @@ mod filter;
 #[allow(dead_code)]
 #[path = "../mpi/harness.rs"]
 mod harness;
+mod linux_3_10;
 mod mapped;
+mod old_kernel;
 mod traffic;
 
 use weft::endpoint;

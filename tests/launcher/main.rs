@@ -5,6 +5,8 @@ mod command_line;
 mod ending;
 mod harness;
 mod hosts;
+#[path = "../denied/linux_3_10.rs"]
+mod linux_3_10;
 mod lost_hosts;
 mod output;
 mod pmi;

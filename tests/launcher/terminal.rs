@@ -39,6 +39,11 @@ fn ranks_see_a_terminal_where_the_user_does() {
 }
 
 #[test]
+fn ranks_see_a_terminal_on_the_oldest_kernel() {
+    crate::linux_3_10::run(ranks_see_a_terminal_where_the_user_does);
+}
+
+#[test]
 fn a_password_may_take_longer_than_the_timeout() {
     let (mut user, program) = open_terminal();
     let mut command = shell("setsid --ctty --wait $WEFT run --host asking head -1");

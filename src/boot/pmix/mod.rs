@@ -9,7 +9,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::{env, fs, io};
+use std::{env, fs};
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -39,14 +39,15 @@ pub(super) struct Client {
 impl Client {
     /// Joins the job, unless this process was started by a rank that has.
     pub(super) fn join() -> Result<Option<Self>, Error> {
-        static WORN: OnceLock<OwnedFd> = OnceLock::new();
+        static WORN: OnceLock<Option<OwnedFd>> = OnceLock::new();
 
         if ancestors::sharing(&VARIABLES).any(wears_badge) {
             return Ok(None);
         }
         let launcher = ancestors::that_set(&VARIABLES);
         let (path, functions) = load(launcher)?;
-        let badge = memfd_create(BADGE, MemfdFlags::CLOEXEC).map_err(io::Error::from)?;
+        // Without memfd, an MPI program that this rank starts takes itself for the rank.
+        let badge = memfd_create(BADGE, MemfdFlags::CLOEXEC).ok();
         WORN.set(badge).map_err(|_| Error::AlreadyJoined)?;
         let session = Session::open(functions).map_err(|error| {
             Error::Environment(format!(

@@ -104,8 +104,15 @@ pub fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     let slave = unsafe {
         check(libc::unlockpt(master.as_raw_fd()))?;
         let slave = libc::ioctl(master.as_raw_fd(), libc::TIOCGPTPEER, flags.bits());
-        OwnedFd::from_raw_fd(check(slave)?)
+        check(slave).map(|slave| OwnedFd::from_raw_fd(slave))
     };
+    // Before Linux 4.13, it can only be opened by its name.
+    let slave = slave.or_else(|_| {
+        let mut number: libc::c_uint = 0;
+        // SAFETY: the kernel writes one integer.
+        check(unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCGPTN, &raw mut number) })?;
+        io::Result::Ok(rustix::fs::open(format!("/dev/pts/{number}"), flags, Mode::empty())?)
+    })?;
     Ok((master, slave))
 }
 

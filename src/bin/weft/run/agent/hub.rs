@@ -88,10 +88,13 @@ impl Hub {
 
     /// Sends as many reports as the link takes, and waits for something to do.
     pub fn wait(&mut self, timeout: Option<Duration>) -> io::Result<Vec<Source>> {
+        const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
         if !self.send()? {
             self.watch_for_room(&self.reports, true)?;
         }
-        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        // A wait of weeks would need Linux 5.11.
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout.min(DAY)).ok());
         let mut events = Vec::with_capacity(64);
         match epoll::wait(&self.epoll, spare_capacity(&mut events), timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => Ok(events.iter().map(Source::from_event).collect()),
