@@ -40,6 +40,12 @@ pub fn copy_status(from: Status, to: StatusOut) -> Result {
 }
 
 pub fn abi_get_fortran_info(place: Out<abi::Info>) -> Result {
+    // MPICH's ABI does not fix the optional types: each release's header, and Intel's, makes
+    // different ones null. So the library cannot know which of them its caller has.
+    if cfg!(mpich_abi) {
+        place.set(abi::MPI_INFO_NULL);
+        return Ok(());
+    }
     let size = |name: &str| {
         let named =
             |primitive: &&Primitive| primitive.name()["MPI_".len()..].eq_ignore_ascii_case(name);

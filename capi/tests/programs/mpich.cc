@@ -130,12 +130,15 @@ int main()
 {
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
     int len, major, minor;
+    MPI_Info fortran;
 
     MPI::Init();
     MPI_Get_library_version(version, &len);
     CHECK(std::strncmp(version, "Weft", 4) == 0, "the library is %s", version);
     MPI_Abi_get_version(&major, &minor);
     EQUAL(major == -1 && minor == -1, true);
+    MPI_Abi_get_fortran_info(&fortran);
+    EQUAL(fortran, MPI_INFO_NULL);
     attributes();
     operations();
     errors();
