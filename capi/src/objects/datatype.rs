@@ -1,6 +1,7 @@
 //! What an `MPI_Datatype` names.
 
 use std::ops::Deref;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use weft::datatype::{Constructor, Datatype, Primitive};
@@ -52,9 +53,12 @@ impl Type {
     }
 
     pub fn predefined(primitive: Primitive) -> Result<abi::Datatype> {
-        let entry = abi::Datatype::PREDEFINED.iter().find(|entry| entry.1 == primitive.name());
-        entry
-            .map(|entry| entry.0)
+        static PLACES: LazyLock<Vec<Option<usize>>> = LazyLock::new(|| {
+            let place = |name| abi::Datatype::PREDEFINED.iter().position(|entry| entry.1 == name);
+            Primitive::ALL.iter().map(|primitive| place(primitive.name())).collect()
+        });
+        PLACES[primitive as usize]
+            .map(|place| abi::Datatype::PREDEFINED[place].0)
             .ok_or_else(|| fault!(MPI_ERR_INTERN, "{} has no handle", primitive.name()))
     }
 
