@@ -31,6 +31,10 @@ fn install() {
     // Calls are numbered in the order in which they came.
     let mut rules: BTreeMap<_, _> =
         (libc::SYS_sched_setattr..512).map(|call| (call, Vec::new())).collect();
+    // Once it has worked in a process, glibc insists on it for each new thread.
+    rules.remove(&libc::SYS_rseq);
+    // A rank runs its test from the top, and so comes here again.
+    rules.remove(&libc::SYS_seccomp);
     rules.insert(libc::SYS_ioctl, vec![rule(&[libc::TIOCGPTPEER as i32])]);
     rules.insert(libc::SYS_fcntl, vec![rule(&[libc::F_ADD_SEALS]), rule(&[libc::F_GET_SEALS])]);
     let tcp = (libc::TCP_NOTSENT_LOWAT..64).map(|option| rule(&[libc::SOL_TCP, option]));
