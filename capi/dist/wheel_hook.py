@@ -6,12 +6,14 @@ import subprocess
 import sysconfig
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from hatchling.builders.wheel import WheelBuilderConfig
 
 
-class InstallTree(BuildHookInterface):
-    def initialize(self, version, build_data):
+class InstallTree(BuildHookInterface[WheelBuilderConfig]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         cargo = os.environ.get("CARGO", "cargo")
         if shutil.which(cargo) is None:
             raise SystemExit(f"weft: building needs Rust, but {cargo} is not on the path")
@@ -28,5 +30,5 @@ class InstallTree(BuildHookInterface):
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
 
-    def finalize(self, version, build_data, artifact_path):
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.stage.cleanup()
