@@ -11,6 +11,8 @@ pub mod mpi;
 mod psm;
 mod settings;
 mod shm;
+#[doc(hidden)]
+pub mod status;
 mod support;
 mod tcp;
 pub mod transport;

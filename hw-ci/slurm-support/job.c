@@ -1,4 +1,4 @@
-/* Usage: job [abort | wait | run COMMAND]
+/* Usage: job [abort | wait | hang | run COMMAND]
  * Every rank talks to every other. Rank 0 then prints each one's host and program number. */
 #include <mpi.h>
 #include <stdio.h>
@@ -35,6 +35,7 @@ int main(int argc, char **argv) {
 
     if (!strcmp(mode, "run") && rank == 0 && system(argv[2])) return 3;
     if (!strcmp(mode, "abort") && rank == size - 1) MPI_Abort(MPI_COMM_WORLD, 23);
+    if (!strcmp(mode, "hang") && rank == 3) MPI_Recv(own, 1, MPI_CHAR, 0, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     /* Outside MPI, so that only the launcher can end it. */
     if (!strcmp(mode, "abort") || !strcmp(mode, "wait")) sleep(120);
     return MPI_Finalize();

@@ -8,9 +8,11 @@ mod alarm;
 mod errands;
 mod futures;
 mod sentry;
+mod sleep;
 
+use std::ops::ControlFlow;
 use std::sync::OnceLock;
-use std::thread::{self, Thread};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use super::messenger::{Handler, Messenger};
@@ -23,9 +25,7 @@ use futures::Futures;
 pub(crate) use futures::{Ticket, Waiter};
 use sentry::Sentry;
 pub(crate) use sentry::{Owner, Rest};
-
-/// The longest sleep when something has no descriptor to wake it.
-const TIMED_STEP: Duration = Duration::from_millis(1);
+pub(crate) use sleep::Halt;
 
 /// A messenger and its handler, usable from any thread.
 pub(crate) struct Driver<H> {
@@ -42,6 +42,8 @@ pub(crate) struct Core<H> {
     pub handler: H,
     watcher: Watcher,
     parked: Vec<Thread>,
+    /// Counts the steps after which sleepers had to look again.
+    stirs: u64,
     futures: Futures,
     sentry: Option<Sentry>,
 }
@@ -60,6 +62,13 @@ impl<H: Handler> Core<H> {
         let scan = self.messenger.scan_due();
         self.messenger.progress(&mut self.handler, scan)
     }
+
+    #[cold]
+    #[inline(never)]
+    fn tell_of_poll(&mut self, explain: impl FnOnce(&mut Self)) {
+        explain(self);
+        self.handler.polled(&self.messenger);
+    }
 }
 
 impl<H: Handler> Driver<H> {
@@ -69,6 +78,7 @@ impl<H: Handler> Driver<H> {
             handler,
             watcher: Watcher::Nobody,
             parked: Vec::new(),
+            stirs: 0,
             futures: Futures::default(),
             sentry: None,
         };
@@ -92,7 +102,17 @@ impl<H: Handler> Driver<H> {
 
     /// Asks `ready`, and if it says no, makes progress once and asks again.
     #[inline]
-    pub fn test<R>(&self, mut ready: impl FnMut(&mut Core<H>) -> Option<R>) -> Option<R> {
+    pub fn test<R>(&self, ready: impl FnMut(&mut Core<H>) -> Option<R>) -> Option<R> {
+        self.test_for(|_| (), ready)
+    }
+
+    /// Like [`test`](Self::test). `explain` runs before any [`Handler::polled`].
+    #[inline]
+    pub fn test_for<R>(
+        &self,
+        explain: impl FnOnce(&mut Core<H>),
+        mut ready: impl FnMut(&mut Core<H>) -> Option<R>,
+    ) -> Option<R> {
         let mut core = self.core.lock();
         let mut result = ready(&mut core);
         if result.is_none() {
@@ -101,6 +121,9 @@ impl<H: Handler> Driver<H> {
                 core = self.attend(core, &mut active);
             }
             if !active {
+                if core.handler.wants_to_hear_of_polls() {
+                    core.tell_of_poll(explain);
+                }
                 drop(core);
                 patience::after_idle_test();
                 return None;
@@ -147,7 +170,17 @@ impl<H: Handler> Driver<H> {
     /// another thread could be waiting for.
     #[inline(always)]
     pub fn wait<R>(&self, ready: impl FnMut(&mut Core<H>) -> Option<R>) -> R {
-        self.wait_until(None, ready).expect("a wait with no deadline ends with a result")
+        self.wait_for(|_| (), ready)
+    }
+
+    /// Like [`wait`](Self::wait). If it lasts, `explain` runs before each [`Handler::halted`].
+    #[inline(always)]
+    pub fn wait_for<R>(
+        &self,
+        explain: impl Fn(&mut Core<H>),
+        ready: impl FnMut(&mut Core<H>) -> Option<R>,
+    ) -> R {
+        self.wait_any(None, explain, ready).expect("a wait with no deadline ends with a result")
     }
 
     /// Like [`wait`](Self::wait), but gives up at `deadline`.
@@ -155,10 +188,20 @@ impl<H: Handler> Driver<H> {
     pub fn wait_until<R>(
         &self,
         deadline: Option<Instant>,
+        ready: impl FnMut(&mut Core<H>) -> Option<R>,
+    ) -> Option<R> {
+        self.wait_any(deadline, |_| (), ready)
+    }
+
+    #[inline(always)]
+    fn wait_any<R>(
+        &self,
+        deadline: Option<Instant>,
+        explain: impl Fn(&mut Core<H>),
         mut ready: impl FnMut(&mut Core<H>) -> Option<R>,
     ) -> Option<R> {
         let mut core = self.core.lock();
-        let mut result = ready(&mut core);
+        let result = ready(&mut core);
         if result.is_some() {
             if core.handler.needs_attention() {
                 core = self.attend(core, &mut false);
@@ -166,7 +209,23 @@ impl<H: Handler> Driver<H> {
             self.release(core);
             return result;
         }
-        let mut scan = core.messenger.scan_due();
+        let scan = core.messenger.scan_due();
+        match self.spin(core, scan, deadline, &mut ready) {
+            ControlFlow::Break(result) => result,
+            // Moved, so that they need an address only on this path.
+            ControlFlow::Continue(()) => self.wait_asleep(deadline, &{ explain }, &mut { ready }),
+        }
+    }
+
+    /// Polls until the wait is over, or else until it is time to sleep.
+    #[inline(always)]
+    fn spin<'a, R>(
+        &'a self,
+        mut core: BiasedGuard<'a, Core<H>>,
+        mut scan: Scan,
+        deadline: Option<Instant>,
+        ready: &mut impl FnMut(&mut Core<H>) -> Option<R>,
+    ) -> ControlFlow<Option<R>> {
         let mut patience = Patience::new(self.spin);
         loop {
             let Core { messenger, handler, .. } = &mut *core;
@@ -175,13 +234,11 @@ impl<H: Handler> Driver<H> {
                 core = self.attend(core, &mut active);
             }
             let contended = BiasedGuard::is_shared(&core);
-            if active || contended {
-                result = ready(&mut core);
-            }
+            let result = if active || contended { ready(&mut core) } else { None };
             if result.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 // Even with no result, a parked thread may have to take over the watch.
                 self.release(core);
-                return result;
+                return ControlFlow::Break(result);
             }
             if active {
                 self.release(core)
@@ -195,71 +252,10 @@ impl<H: Handler> Driver<H> {
             } else if let Some(next) = patience.pause(contended) {
                 scan = next;
             } else {
-                result = self.sleep(deadline, &mut ready);
-                if result.is_some() {
-                    return result;
-                }
-                patience = Patience::new(self.spin);
-                scan = Scan::All;
+                return ControlFlow::Continue(());
             }
             core = self.core.lock();
         }
-    }
-
-    /// Sleeps until something happens, or the deadline. Returns `ready`'s result if it has one.
-    #[cold]
-    fn sleep<R>(
-        &self,
-        deadline: Option<Instant>,
-        ready: &mut dyn FnMut(&mut Core<H>) -> Option<R>,
-    ) -> Option<R> {
-        let alarm = self.alarm.get_or_init(|| Alarm::new().ok()).as_ref();
-        loop {
-            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let mut core = self.core.lock();
-            let watching = core.watcher == Watcher::Nobody;
-            let timeout = if watching { Self::arm(&mut core, alarm) } else { None };
-            let Core { messenger, handler, .. } = &mut *core;
-            let mut active = watching && messenger.progress(handler, Scan::All);
-            active |= handler.look_around() || core.errands_due() > 0;
-            let result = ready(&mut core);
-            if active || result.is_some() || left == Some(Duration::ZERO) {
-                self.release(core);
-                return result;
-            }
-            core.warn_if_too_deep();
-            if !watching {
-                let me = thread::current();
-                core.parked.retain(|thread| thread.id() != me.id());
-                core.parked.push(me);
-                drop(core);
-                left.map_or_else(thread::park, thread::park_timeout);
-                return None;
-            }
-
-            core.watcher = Watcher::Asleep;
-            drop(core);
-            let timeout = timeout.into_iter().chain(left).min();
-            match alarm {
-                Some(alarm) => alarm.sleep(timeout),
-                None => thread::sleep(timeout.unwrap_or(TIMED_STEP)),
-            }
-            if std::mem::replace(&mut self.core.lock().watcher, Watcher::Nobody) == Watcher::Roused
-            {
-                return None;
-            }
-        }
-    }
-
-    /// Readies the backends for a sleep, and says how long it may last.
-    fn arm(core: &mut Core<H>, alarm: Option<&Alarm>) -> Option<Duration> {
-        let mut limit = None;
-        core.messenger.prepare_to_sleep(|sleep| {
-            let watched = sleep.descriptor.zip(alarm).is_some_and(|(fd, alarm)| alarm.watch(fd));
-            let step = (!watched).then_some(TIMED_STEP);
-            limit = [limit, sleep.timeout, step].into_iter().flatten().min();
-        });
-        limit
     }
 
     /// Unlocks, and lets those who sleep look again, since what they wait for may have happened.
@@ -280,6 +276,7 @@ impl<H: Handler> Driver<H> {
     }
 
     fn rouse_threads(&self, core: &mut Core<H>) {
+        core.stirs += 1;
         if core.watcher == Watcher::Asleep {
             core.watcher = Watcher::Roused;
             if let Some(Some(alarm)) = self.alarm.get() {

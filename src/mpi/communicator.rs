@@ -12,6 +12,8 @@ use super::engine::send_buffer::SendBuffer;
 use super::group::{Group, Process, Similarity};
 use super::hints::Hints;
 use super::topology::Layout;
+use crate::status::record::Role;
+use crate::status::{Page, Seat};
 
 /// A set of ranks that exchange messages. A clone is the same communicator.
 ///
@@ -36,6 +38,8 @@ struct Shared {
     /// Nonblocking collectives are counted apart, and have the second site, since some programs start
     /// one before a blocking collective on one rank and after it on another.
     collectives: [AtomicU32; 2],
+    /// Where its collectives and locks are seen from outside.
+    seat: Option<Seat>,
     sites: [Site; 2],
     handler: HandlerSlot,
     attributes: Attributes<Untyped>,
@@ -85,7 +89,11 @@ impl Communicator {
 
     /// The library's own, between two processes that know each other as rank 0.
     pub(crate) fn pair(context: Context, other: Process, its_context: u64) -> Self {
-        Self::assemble(context, 0, Group::consecutive(other, 1), ContextIds::Same(its_context))
+        let ids = ContextIds::Same(its_context);
+        let pair = Self::assemble(context, 0, Group::consecutive(other, 1), ids);
+        pair.seat().inspect(|seat| seat.set_identity(0));
+        pair.describe(Role::Internal, "");
+        pair
     }
 
     /// With `local`, an intercommunicator between its ranks and `peers`.
@@ -98,7 +106,8 @@ impl Communicator {
     ) -> Self {
         context.connect_to(&peers);
         let known = !matches!(&contexts, ContextIds::ByRank(ids) if ids.get().is_none());
-        Self(Arc::new(Shared {
+        let comm = Self(Arc::new(Shared {
+            seat: context.runtime().page.and_then(Page::seat),
             context,
             rank,
             group: local.as_ref().map_or(&peers, Self::group).clone(),
@@ -113,7 +122,30 @@ impl Communicator {
             attributes: Attributes::default(),
             hints: Hints::default(),
             send_buffer: OnceLock::new(),
-        }))
+        }));
+        comm.introduce();
+        comm
+    }
+
+    /// Makes it known to reports. Its first rank's context identifies an intracommunicator.
+    fn introduce(&self) {
+        let has_identity = self.reach() > 0 && !self.is_inter();
+        let first = has_identity.then(|| self.destination(0));
+        let identity = first.map_or(0, |(process, context)| {
+            context.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(process.0.into())
+        });
+        self.seat().inspect(|seat| seat.set_identity(identity));
+        self.0.context.introduce(identity, self.rank(), &self.0.peers);
+    }
+
+    /// Sets what reports call it.
+    pub(crate) fn describe(&self, role: Role, name: &str) {
+        self.0.context.describe(role, name);
+    }
+
+    #[inline]
+    pub(crate) fn seat(&self) -> Option<&Seat> {
+        self.0.seat.as_ref()
     }
 
     /// This process's rank, from 0 to `size() - 1`.
@@ -183,6 +215,7 @@ impl Communicator {
         }
         // Whoever uses it next has seen its request complete, under the engine's lock.
         self.0.reach.store(self.remote_size(), Ordering::Relaxed);
+        self.introduce();
     }
 
     /// The [remote size](Self::remote_size), or 0 while the communicator is still being made.
@@ -245,8 +278,10 @@ impl Communicator {
     /// tag, which no collective of another form has.
     #[inline]
     pub(crate) fn next_collective_as(&self, form: Form) -> u32 {
-        let count = &self.0.collectives[usize::from(form == Form::Nonblocking)];
-        (count.fetch_add(1, Ordering::Relaxed) % (1 << 29)) | (form as u32) << 29
+        let nonblocking = form == Form::Nonblocking;
+        let number = self.0.collectives[usize::from(nonblocking)].fetch_add(1, Ordering::Relaxed);
+        self.seat().inspect(|seat| seat.set_collectives(nonblocking, number.wrapping_add(1)));
+        (number % (1 << 29)) | (form as u32) << 29
     }
 
     /// The number of a blocking collective.

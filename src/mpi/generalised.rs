@@ -9,6 +9,7 @@ use std::sync::Mutex;
 
 use super::raw::{Completion, Harvest, RequestId, Runtime};
 use super::{Error, ErrorClass, Result};
+use crate::status::Excuse;
 use crate::support::lock;
 
 /// The callbacks of a generalised request. They run with nothing locked.
@@ -41,6 +42,8 @@ struct Entry<G> {
     id: RequestId,
     complete: bool,
     freed: bool,
+    /// Until it is complete.
+    excuse: Option<Excuse>,
 }
 
 impl<G> Open<G> {
@@ -76,7 +79,8 @@ impl<G: Generalised> GeneralisedRequests<G> {
         let id = runtime.promise(label)?;
         open.last_label = label;
         open.labels.insert(id.0, label);
-        open.by_label.insert(label, Entry { callbacks, id, complete: false, freed: false });
+        let excuse = Some(Excuse::generalised_request());
+        open.by_label.insert(label, Entry { callbacks, id, complete: false, freed: false, excuse });
         Ok(id)
     }
 
@@ -88,6 +92,7 @@ impl<G: Generalised> GeneralisedRequests<G> {
             return Err(Error::new(ErrorClass::Request, message).into());
         };
         entry.complete = true;
+        let _excuse = entry.excuse.take();
         let ended = if entry.freed { open.remove(label) } else { None };
         drop(open);
         let ask = Error::new(ErrorClass::Pending, "a generalised request has not been queried");

@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{Communicator, Info};
+use crate::status::record::Role;
 use crate::support::lock;
 
 /// The kinds of memory that buffers may lie in.
@@ -44,6 +45,7 @@ impl Communicator {
     /// Names the communicator in this process.
     pub fn set_name(&self, name: &str) {
         *lock(&self.hints().name) = name.into();
+        self.describe(Role::Communicator, name);
     }
 
     /// The name that was set, or an empty one.

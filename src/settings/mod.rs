@@ -95,6 +95,11 @@ settings! {
     connect_timeout: Duration = "WEFT_CONNECT_TIMEOUT", "10s";
     /// How long a host may stay silent before it counts as lost. A busy rank is not silent.
     peer_timeout: Duration = "WEFT_PEER_TIMEOUT", "30s";
+    /// Ends an MPI job after this time, with a report of what each rank is doing and status 124.
+    timeout: Option<Duration> = "WEFT_TIMEOUT", "off";
+    /// Weft's launcher ends a job that it has proved to be in a deadlock for this long, with a
+    /// report. Off: the job hangs.
+    deadlock: Option<Duration> = "WEFT_DEADLOCK", "3s";
     /// Every part of an MPI job must be the same build. Off: one wire version is enough.
     same_build: bool = "WEFT_SAME_BUILD", "on";
     /// Where MPI_Publish_name keeps its files. Hosts that share it share the names. Empty: TMPDIR,

@@ -64,6 +64,8 @@ impl Value for Duration {
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         let per_second = match unit {
             "" | "s" => 1.0,
+            "m" | "min" => 1.0 / 60.0,
+            "h" => 1.0 / 3600.0,
             "ms" => 1e3,
             "us" | "µs" => 1e6,
             _ => return Err(EXPECTED),
@@ -74,6 +76,21 @@ impl Value for Duration {
 
     fn show(&self) -> String {
         format!("{self:?}")
+    }
+}
+
+/// A limit, which zero turns off too.
+impl Value for Option<Duration> {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        if bool::parse(text) == Ok(false) {
+            return Ok(None);
+        }
+        let time = Duration::parse(text).map_err(|_| "off, or a time such as 30s, 10min or 2h")?;
+        Ok(Some(time).filter(|time| !time.is_zero()))
+    }
+
+    fn show(&self) -> String {
+        self.map_or("off".to_owned(), |time| time.show())
     }
 }
 

@@ -30,8 +30,8 @@ pub fn call(_: impl FnOnce(i32) + Send + 'static) -> bool {
     false
 }
 
-/// Ends the process from within an exit handler.
-pub fn fail() -> ! {
+/// Ends the process without its exit handlers, even from within one.
+pub fn skip(status: u8) -> ! {
     // SAFETY: it has no preconditions, unlike `exit` within an exit handler.
-    unsafe { libc::_exit(1) }
+    unsafe { libc::_exit(status.into()) }
 }

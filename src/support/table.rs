@@ -105,6 +105,13 @@ impl<T> Table<T> {
         }
     }
 
+    /// The entry that [`Key::short`] names.
+    pub fn get_short(&self, short: u32) -> Option<&T> {
+        let index = short & Key::SHORT_CAPACITY as u32;
+        let slot = self.slots.get(index as usize)?;
+        slot.value.as_ref().filter(|_| Key { index, generation: slot.generation }.short() == short)
+    }
+
     /// The entry that [`Key::short`] names, with its full key.
     #[inline]
     pub fn find_short(&mut self, short: u32) -> Option<(Key, &mut T)> {

@@ -7,6 +7,7 @@ mod ending;
 mod examples;
 mod files;
 mod futures;
+mod hangs;
 mod harness;
 mod memory;
 mod messages;

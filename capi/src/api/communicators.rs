@@ -19,6 +19,7 @@ pub fn comm_size(comm: &Comm, size: Out<c_int>) -> Result {
 }
 
 pub fn comm_set_name(comm: &Comm, name: &[u8]) -> Result {
+    comm.set_name(String::from_utf8_lossy(name).trim_end());
     comm.name.set(name)
 }
 

@@ -84,6 +84,7 @@ pub fn win_get_info(win: &Win, info: Out<abi::Info>) -> Result {
 }
 
 pub fn win_set_name(win: &Win, name: &[u8]) -> Result {
+    win.show_as(String::from_utf8_lossy(name).trim_end());
     win.name.set(name)
 }
 

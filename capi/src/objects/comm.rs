@@ -57,6 +57,7 @@ impl Comm {
     }
 
     pub fn define_parent(communicator: Communicator) -> Result {
+        communicator.set_name("MPI_COMM_PARENT");
         let handle = Self::adopt(communicator, abi::MPI_ERRORS_ARE_FATAL)?;
         *lock(&PARENT) = Some(handle);
         Self::find(handle, "parent")?.name.set(b"MPI_COMM_PARENT")

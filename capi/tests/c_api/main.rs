@@ -3,6 +3,7 @@
 mod cases;
 mod crowd;
 mod endings;
+mod hangs;
 mod tools;
 mod tree;
 
@@ -20,7 +21,8 @@ macro_rules! trials {
 use trials;
 
 fn main() {
-    let groups = [cases::trials(), crowd::trials(), endings::trials(), tools::trials()];
+    let groups =
+        [cases::trials(), crowd::trials(), endings::trials(), hangs::trials(), tools::trials()];
     let trials: Vec<Trial> = groups.into_iter().flatten().collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

@@ -5,6 +5,7 @@ mod bench;
 mod info;
 mod output;
 mod run;
+mod status;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -28,6 +29,8 @@ struct Weft {
 enum Command {
     /// Start a program as the ranks of a job
     Run(run::Options),
+    /// Show what each rank of a running job is doing
+    Status(status::Options),
     /// Measure latency, bandwidth and message rate between two ranks
     Bench(bench::Options),
     /// Show which backends work here, and the settings
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
 fn dispatch(command: Command) -> ExitCode {
     let outcome = match command {
         Command::Run(options) => Ok(options.launch()),
+        Command::Status(options) => status::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Bench(options) => bench::run(&options),
         Command::Info(options) => info::run(&options).map(|()| ExitCode::SUCCESS),
         Command::Probe(role) => role.play().map(|()| ExitCode::SUCCESS),

@@ -48,6 +48,10 @@ impl Futures {
         self.issued > 0
     }
 
+    pub fn are_waiting(&self) -> bool {
+        !self.wakers.is_empty()
+    }
+
     /// Whether futures wait, and none of them is about to make progress.
     pub fn are_unattended(&self) -> bool {
         self.spinner.is_none() && !self.wakers.is_empty()

@@ -67,6 +67,15 @@ impl<H: Handler> Core<H> {
         Ok(())
     }
 
+    /// Futures have no thread of their own to say what they wait for, so this one keeps saying it.
+    fn watch_for_futures(&mut self, timeout: Option<Duration>) -> Option<Duration> {
+        let heartbeat = self.handler.heartbeat().filter(|_| self.futures.are_waiting());
+        if heartbeat.is_some() && self.handler.wants_to_hear_of_polls() {
+            self.tell_of_poll(|_| ());
+        }
+        timeout.into_iter().chain(heartbeat).min()
+    }
+
     /// Call after another thread's step, which may have undone the preparations for sleep.
     pub(super) fn tell_sentry(&mut self) {
         self.collect_woken();
@@ -144,7 +153,7 @@ impl<H: Handler> Driver<H> {
             let timeout = Self::arm(core, Some(&sentry.alarm.0));
             active = core.messenger.progress(&mut core.handler, Scan::All);
             active |= core.handler.look_around() || core.errands_due() > 0;
-            if active { Rest::None } else { Rest::Watch(timeout) }
+            if active { Rest::None } else { Rest::Watch(core.watch_for_futures(timeout)) }
         };
         let rest = core.sentry.insert(sentry).rest;
         if active {

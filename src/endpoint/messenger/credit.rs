@@ -24,6 +24,8 @@ pub struct Wallet {
     credit: u64,
     /// What the credit would be, had nothing been spent since the mark.
     marked: u64,
+    /// All the credit that it has ever had.
+    income: u64,
     plea: Plea,
 }
 
@@ -36,7 +38,7 @@ pub enum Plea {
 
 impl Wallet {
     pub fn new() -> Self {
-        Self { credit: FIRST_WINDOW, marked: FIRST_WINDOW, plea: Plea::NotMade }
+        Self { credit: FIRST_WINDOW, marked: FIRST_WINDOW, income: FIRST_WINDOW, plea: Plea::NotMade }
     }
 
     #[inline]
@@ -59,6 +61,11 @@ impl Wallet {
         self.credit == self.marked
     }
 
+    /// The cost of all messages so far.
+    pub fn spent(&self) -> u64 {
+        self.income.wrapping_sub(self.credit)
+    }
+
     /// Says how things stood. After `NotMade`, the caller must ask for credit.
     pub fn plead(&mut self) -> Plea {
         let before = self.plea;
@@ -71,6 +78,7 @@ impl Wallet {
     pub fn receive(&mut self, bytes: u64, answer: bool) {
         self.credit = self.credit.saturating_add(bytes);
         self.marked = self.marked.saturating_add(bytes);
+        self.income = self.income.wrapping_add(bytes);
         if answer && !self.covers(MAX_EAGER) {
             self.plea = Plea::Refused;
         } else if answer || self.plea == Plea::Refused {
@@ -98,11 +106,13 @@ pub struct Account {
     granted: u64,
     /// The cost of messages that are gone, not yet repaid.
     owed: u64,
+    /// All that has ever been granted.
+    outlay: u64,
 }
 
 impl Account {
     pub fn new() -> Self {
-        Self { window: FIRST_WINDOW, granted: FIRST_WINDOW, owed: 0 }
+        Self { window: FIRST_WINDOW, granted: FIRST_WINDOW, owed: 0, outlay: FIRST_WINDOW }
     }
 
     #[inline]
@@ -137,8 +147,7 @@ impl Account {
             budget.free += reclaimed;
             bytes -= reclaimed;
         }
-        self.granted += bytes;
-        bytes
+        self.grant(bytes)
     }
 
     /// The credit for a peer that has run out: all it is owed, and up to its window again.
@@ -147,8 +156,18 @@ impl Account {
         budget.free -= growth;
         self.window += growth;
         let bytes = std::mem::take(&mut self.owed) + growth;
+        self.grant(bytes)
+    }
+
+    fn grant(&mut self, bytes: u64) -> u64 {
         self.granted += bytes;
+        self.outlay = self.outlay.wrapping_add(bytes);
         bytes
+    }
+
+    /// The cost of all messages so far.
+    pub fn charged(&self) -> u64 {
+        self.outlay.wrapping_sub(self.granted)
     }
 
     pub fn close(self, budget: &mut Budget) {
@@ -182,6 +201,7 @@ mod tests {
         let sent = flood(&mut wallet, &mut account, &mut budget);
         assert_eq!(sent, ((8 << 20) + FIRST_WINDOW) / cost(1024));
         assert!(!account.charge(1024));
+        assert_eq!([wallet.spent(), account.charged()], [sent * cost(1024); 2]);
 
         let latecomer = flood(&mut Wallet::new(), &mut Account::new(), &mut budget);
         assert_eq!(latecomer, FIRST_WINDOW / cost(1024));

@@ -87,6 +87,7 @@ impl<H: Handler> Inbound<'_, H> {
         let Some(&mut Link { peer, stage }) = self.roster.link(route) else { return };
         if let Some(state) = self.roster.peers.get_mut(peer.0) {
             state.frames_received += 1;
+            state.others_received += u64::from(stage != Stage::AwaitingHello);
         }
         let outcome = match (stage, header.kind) {
             (Stage::Ended, _) => Ok(()),

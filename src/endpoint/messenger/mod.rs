@@ -14,6 +14,7 @@ mod receive;
 mod roster;
 mod send;
 mod sharing;
+mod traffic;
 mod wire;
 
 use std::time::Duration;
@@ -22,7 +23,7 @@ use rustix::time::{ClockId, Timespec, clock_gettime};
 
 use super::backend::Backend;
 use super::detour::Detour;
-use super::driver::Ticket;
+use super::driver::{Halt, Ticket};
 use super::{Address, Error};
 use crate::Settings;
 use crate::datatype::Sink;
@@ -121,6 +122,27 @@ pub(crate) trait Handler {
     fn errands(&mut self) -> Option<&mut std::collections::VecDeque<super::driver::Errand>> {
         None
     }
+
+    /// Follows each full scan, of which a program that keeps calling has one every few milliseconds.
+    fn scanned(&mut self) {}
+
+    /// How often a thread that sleeps is to look around and call [`halted`](Self::halted), if ever.
+    fn heartbeat(&self) -> Option<Duration> {
+        None
+    }
+
+    fn halted(&mut self, _messenger: &Messenger, _halt: &Halt) {}
+
+    /// A wait that had halted is over.
+    fn resumed(&mut self, _wait: usize) {}
+
+    #[inline(always)]
+    fn wants_to_hear_of_polls(&self) -> bool {
+        false
+    }
+
+    /// A test has failed, and has found nothing to do.
+    fn polled(&mut self, _messenger: &Messenger) {}
 }
 
 /// What a handler did with a whole message.
@@ -188,7 +210,7 @@ impl Messenger {
             };
         }
         if scan == Scan::All {
-            self.pass_on_warnings(handler);
+            self.end_full_scan(handler);
         }
         if !self.chores.is_empty() || !self.backlog.is_empty() || self.roster.has_dying() {
             active |= self.follow_up(handler, scan);
@@ -210,7 +232,8 @@ impl Messenger {
     }
 
     #[inline(never)]
-    fn pass_on_warnings(&mut self, handler: &mut impl Handler) {
+    fn end_full_scan(&mut self, handler: &mut impl Handler) {
+        handler.scanned();
         let of_backends = self
             .backends
             .slots

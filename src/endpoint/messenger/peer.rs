@@ -47,6 +47,9 @@ pub struct PeerState {
     pub pass: Option<Box<(crate::transport::Key, u64)>>,
     pub said_goodbye: bool,
     pub frames_received: u64,
+    /// The frames that [traffic](super::traffic) counts one by one.
+    pub others_sent: u64,
+    pub others_received: u64,
     pub eager_limit: u64,
     pub wallet: Wallet,
     pub account: Account,
@@ -111,6 +114,8 @@ impl PeerState {
             pass: None,
             said_goodbye: false,
             frames_received: 0,
+            others_sent: 0,
+            others_received: 0,
             eager_limit: 0,
             wallet: Wallet::new(),
             account: Account::new(),
@@ -139,6 +144,7 @@ impl PeerState {
         if departure == Some(Departure::Held) {
             self.held.push(None);
         }
+        self.others_sent += u64::from(departure.is_some() && !matches!(control, Control::Hello(_)));
         departure.is_some()
     }
 

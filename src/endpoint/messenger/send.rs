@@ -249,6 +249,7 @@ impl Messenger {
                 return None;
             };
             stream.range.start += len;
+            state.others_sent += 1;
             fragment = Some((len, departure));
         } else if let Some((len, key)) =
             outgoing.expose(&mut self.backends, state.route, &stream.range, self.roster.grain)
@@ -333,6 +334,11 @@ impl Messenger {
     pub(super) fn progressed(&mut self, peer: Peer, id: u64, bytes: u64) -> Option<()> {
         let send = self.offered(peer, id)?;
         self.sends.get_mut(send).map(|outgoing| outgoing.reported = bytes)
+    }
+
+    /// The peer, label and length of a pending send.
+    pub fn envelope_of(&self, SendId(key): SendId) -> Option<(Peer, Label, u64)> {
+        self.sends.get(key).map(|send| (send.peer, send.label, send.source.len()))
     }
 
     /// How much of a pending send has left, or has been read.

@@ -94,7 +94,7 @@ impl Mpi {
                 std::mem::forget(ending);
             } else if let Err(error) = ending() {
                 eprintln!("weft: cannot finalize: {error}");
-                at_exit::fail()
+                at_exit::skip(1)
             }
         })
     }

@@ -16,6 +16,7 @@ use crate::mpi::engine::strangers::Card;
 use crate::mpi::group::Process;
 use crate::mpi::raw::Runtime;
 use crate::mpi::{Communicator, Error, ErrorClass, Info, Rank, Result};
+use crate::status::Excuse;
 use crate::support::lock;
 
 /// How long a caller waits to be accepted, unless its hints say otherwise.
@@ -30,6 +31,7 @@ static OPEN: Mutex<BTreeMap<String, Arc<Port>>> = Mutex::new(BTreeMap::new());
 pub(super) struct Port {
     pub line: Line,
     pub name: String,
+    _excuse: Excuse,
 }
 
 impl Port {
@@ -42,7 +44,7 @@ impl Port {
         let line = Line::new(runtime, Process(0), 0);
         let (start, mut card) = (format!("{:x}:", line.id()), runtime.own_card()?);
         card.shorten(longest.saturating_sub(start.len()));
-        Ok(Self { name: format!("{start}{card}"), line })
+        Ok(Self { name: format!("{start}{card}"), line, _excuse: Excuse::open_port() })
     }
 }
 

@@ -1,12 +1,13 @@
 //! What the engine does with each message that arrives.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::Engine;
 use super::context::Matcher;
 use super::matching::{Pattern, Unexpected};
 use crate::datatype::{Sink, copy_bytes};
-use crate::endpoint::driver::{Errand, Ticket};
+use crate::endpoint::driver::{Errand, Halt, Ticket};
 use crate::endpoint::messenger::{Fate, Handler, Label, Messenger, Offer, Token};
 use crate::endpoint::{self, Peer};
 use crate::mpi::group::Process;
@@ -224,5 +225,30 @@ impl Handler for Engine {
 
     fn errands(&mut self) -> Option<&mut VecDeque<Errand>> {
         Some(&mut self.requests.errands)
+    }
+
+    fn scanned(&mut self) {
+        self.requests.errands.extend(self.observer.as_mut().and_then(|it| it.glance()));
+    }
+
+    fn heartbeat(&self) -> Option<Duration> {
+        Some(self.observer.as_ref()?.heartbeat())
+    }
+
+    fn halted(&mut self, messenger: &Messenger, halt: &Halt) {
+        self.tell_of_halt(messenger, halt);
+    }
+
+    fn resumed(&mut self, wait: usize) {
+        self.observer.iter_mut().for_each(|observer| observer.resume(wait));
+    }
+
+    #[inline(always)]
+    fn wants_to_hear_of_polls(&self) -> bool {
+        self.observer.as_ref().is_some_and(|observer| observer.wants_poll())
+    }
+
+    fn polled(&mut self, messenger: &Messenger) {
+        self.tell_of_poll(messenger);
     }
 }

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use super::Engine;
 use super::completion::{Completion, Harvest};
+use super::observer::{Cause, Subject};
 use super::request::{Awaiter, RequestId};
 use super::runtime::Runtime;
 use crate::endpoint::driver::{Driver, Errand, Owner, Waiter};
@@ -20,6 +21,7 @@ pub(super) struct Watch {
     ticket: u64,
     /// `None` under [`Runtime::block_on`].
     waker: Option<Waker>,
+    cause: Option<Cause>,
 }
 
 // SAFETY: the pointer stands for a shared reference to something that is `Sync`.
@@ -37,6 +39,12 @@ impl Watches {
         self.list.len()
     }
 
+    /// What those of tasks stand for, or else those on a stack.
+    pub fn causes(&self, of_tasks: bool) -> impl Iterator<Item = Cause> {
+        let chosen = self.list.iter().filter(move |watch| watch.waker.is_some() == of_tasks);
+        chosen.filter_map(|watch| watch.cause)
+    }
+
     fn withdraw(&mut self, ticket: u64) -> Option<Watch> {
         let index = self.list.iter().rposition(|watch| watch.ticket == ticket)?;
         Some(self.list.swap_remove(index))
@@ -48,6 +56,7 @@ struct Watching<'a> {
     runtime: &'a Runtime,
     condition: &'a (dyn Fn() -> bool + Sync),
     ticket: Option<u64>,
+    cause: Option<Cause>,
 }
 
 impl Watching<'_> {
@@ -76,7 +85,12 @@ impl Watching<'_> {
             }
             watches.tickets += 1;
             self.ticket = Some(watches.tickets);
-            watches.list.push(Watch { condition, ticket: watches.tickets, waker });
+            watches.list.push(Watch {
+                condition,
+                ticket: watches.tickets,
+                waker,
+                cause: self.cause,
+            });
             (Poll::Pending, (earlier, None))
         });
         poll
@@ -176,9 +190,13 @@ impl Runtime {
     ///
     /// It is called under the lock, in every spin of every wait and once more when the backends are
     /// ready for sleep, so it must be cheap and not call MPI. Whoever makes it hold must then wake
-    /// this rank. If it borrows, the future must be dropped and not leaked.
-    pub(crate) async fn until(&self, condition: impl Fn() -> bool + Send + Sync) -> Result<()> {
-        let mut watching = Watching { runtime: self, condition: &condition, ticket: None };
+    /// this rank. If it borrows, the future must be dropped and not leaked. Reports tell its `cause`.
+    pub(crate) async fn until(
+        &self,
+        cause: Option<Cause>,
+        condition: impl Fn() -> bool + Send + Sync,
+    ) -> Result<()> {
+        let mut watching = Watching { runtime: self, condition: &condition, ticket: None, cause };
         poll_fn(|context| watching.poll(context.waker())).await
     }
 
@@ -207,9 +225,10 @@ impl Runtime {
                 }
                 return output;
             }
-            seen = self
-                .driver
-                .wait(|core| Some(core.handler.requests.completions).filter(|&now| now != seen));
+            seen = self.driver.wait_for(
+                |core| core.handler.awaits(Subject::Stack),
+                |core| Some(core.handler.requests.completions).filter(|&now| now != seen),
+            );
         }
     }
 

@@ -1,6 +1,7 @@
 //! Waiting for requests, testing them, and giving them up.
 
 use super::Core;
+use super::observer::Subject;
 use super::request::{Owned, RequestId, Requests, Work};
 use super::runtime::Runtime;
 use crate::mpi::{Error, ErrorClass, Result, Status};
@@ -241,13 +242,13 @@ impl Runtime {
     /// Waits for a request and takes its outcome. An id that is stale gives an error in it.
     #[inline(always)]
     pub fn wait(&self, id: RequestId) -> Completion {
-        self.driver.wait(|core| core.handler.requests.poll(id, Harvest::Take))
+        self.driver.wait_for(one(id), |core| core.handler.requests.poll(id, Harvest::Take))
     }
 
     /// Like [`wait`](Self::wait), but makes progress only once.
     #[inline]
     pub fn test(&self, id: RequestId, harvest: Harvest) -> Option<Completion> {
-        self.driver.test(|core| core.handler.requests.poll(id, harvest))
+        self.driver.test_for(one(id), |core| core.handler.requests.poll(id, harvest))
     }
 
     /// Waits for, or with `block` false tests, a quorum of the requests `id_at(0..count)`, where
@@ -266,13 +267,14 @@ impl Runtime {
         if block && quorum == Quorum::All && harvest == Harvest::Take {
             return self.wait_all(count, id_at, report).map(|()| Selected::Reported(count));
         }
+        let (id_at, explain) = (&id_at, several(count, &id_at));
         let mut selection =
             Selection { quorum, harvest, count, id_at, report, next: 0, seen: None };
         let attempt = |core: &mut Core| selection.attempt(&mut core.handler.requests).transpose();
         if block {
-            self.driver.wait(attempt)
+            self.driver.wait_for(explain, attempt)
         } else {
-            self.driver.test(attempt).unwrap_or(Ok(Selected::Pending))
+            self.driver.test_for(explain, attempt).unwrap_or(Ok(Selected::Pending))
         }
     }
 
@@ -286,7 +288,7 @@ impl Runtime {
         mut report: impl FnMut(usize, Completion),
     ) -> Result<()> {
         let mut next = 0;
-        self.driver.wait(|core| {
+        self.driver.wait_for(several(count, &id_at), |core| {
             let requests = &mut core.handler.requests;
             let first = next;
             for index in first..count {
@@ -337,6 +339,17 @@ impl Runtime {
     }
 }
 
+/// Explains a wait for one request.
+#[inline(always)]
+fn one(id: RequestId) -> impl Fn(&mut Core) {
+    move |core| core.handler.awaits(Subject::Requests(vec![id]))
+}
+
+#[inline(always)]
+fn several(count: usize, id_at: impl Fn(usize) -> Option<RequestId>) -> impl Fn(&mut Core) {
+    move |core| core.handler.awaits(Subject::Requests((0..count).filter_map(&id_at).collect()))
+}
+
 /// Refuses to cancel or free a collective, or the round of a persistent one.
 fn check_not_collective(requests: &mut Requests, id: RequestId, verb: &str) -> Result<()> {
     let Some((_, request)) = requests.table.find_short(id.0) else { return Ok(()) };
@@ -355,7 +368,7 @@ fn check_not_collective(requests: &mut Requests, id: RequestId, verb: &str) -> R
 fn is_sending_to_self(core: &mut Core, id: RequestId) -> bool {
     let Some((_, request)) = core.handler.requests.table.find_short(id.0) else { return false };
     match request.work {
-        Work::Sending(send) => core.messenger.is_to_self(send),
+        Work::Sending(send, _) => core.messenger.is_to_self(send),
         Work::Persistent { active: Some(round), .. } => is_sending_to_self(core, round),
         _ => false,
     }
@@ -368,7 +381,7 @@ pub(super) fn cancel(core: &mut Core, id: RequestId) -> Result<()> {
     check_not_collective(&mut core.handler.requests, id, "cancelled")?;
     let (key, request) = core.handler.requests.find(id)?;
     match request.work {
-        Work::Sending(send) => core.messenger.cancel(&mut core.handler, send),
+        Work::Sending(send, _) => core.messenger.cancel(&mut core.handler, send),
         Work::Buffered(copy) => {
             if let Some(send) = core.handler.requests.reopen(key, copy) {
                 core.messenger.cancel(&mut core.handler, send);

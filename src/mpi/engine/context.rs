@@ -98,6 +98,7 @@ fn remove_if_unused(core: &mut Core, key: Key) -> bool {
     if !core.handler.contexts.get(key).is_none_or(unused) {
         return false;
     }
+    core.handler.observer.iter_mut().for_each(|observer| observer.forget(key));
     for mut matcher in
         core.handler.contexts.remove(key).into_iter().flat_map(|queues| queues.matchers)
     {

@@ -196,6 +196,16 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
         self.listed.len() == 0 && self.index.is_none()
     }
 
+    pub fn len(&self) -> usize {
+        self.listed.len() + self.index.as_ref().map_or(0, |index| index.nodes.len())
+    }
+
+    /// Every entry, roughly from the oldest.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        let indexed = self.index.iter().flat_map(|index| &index.nodes).map(|(_, node)| &node.value);
+        indexed.chain(self.listed.iter().map(|(_, value)| value))
+    }
+
     /// Removes an entry with exactly this pattern that `select` picks.
     pub fn withdraw(&mut self, pattern: Pattern, select: impl Fn(&T) -> bool) -> Option<T> {
         let indexed = self.index.as_ref().and_then(|index| {

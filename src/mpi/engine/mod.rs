@@ -8,6 +8,7 @@ pub mod context;
 mod indirect;
 mod joining;
 mod matching;
+pub(crate) mod observer;
 pub mod point_to_point;
 mod recall;
 pub mod request;
@@ -50,6 +51,8 @@ pub(crate) struct Engine {
     /// By process, for those that this rank has a link to.
     peers: Vec<Option<Peer>>,
     strangers: strangers::Strangers,
+    /// Only in the job that the process was started in.
+    observer: Option<Box<observer::Observer>>,
     own_rank: u32,
     size: u32,
     /// Set when a rank is lost or the library is finalized. No receive waits after that.

@@ -54,6 +54,12 @@ pub struct Request {
     pub owned: Option<Box<Owned>>,
 }
 
+impl Request {
+    pub fn is_awaited_by_task(&self) -> bool {
+        matches!(self.observer, Observer::Task(_))
+    }
+}
+
 /// Who wants a request's outcome.
 #[derive(Clone, Copy)]
 enum Observer {
@@ -84,7 +90,8 @@ pub struct Owned {
 #[repr(u64)]
 pub enum Work {
     Done,
-    Sending(SendId),
+    /// With its own context.
+    Sending(SendId, Key),
     /// Done, though this request for its copy may not be.
     Buffered(Key),
     Posted {
@@ -329,7 +336,7 @@ impl Requests {
         let mut starter = None;
         match &request.work {
             Work::Done | Work::Buffered(_) | Work::Collective { done: true } => {}
-            Work::Sending(_)
+            Work::Sending(..)
             | Work::Posted { .. }
             | Work::Receiving
             | Work::Promised

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::completion::cancel;
 use super::context::Context;
+use super::observer::Observer;
 use super::point_to_point::partitioned::Transfers;
 use super::request::Work;
 use super::send_buffer::SendBuffer;
@@ -15,6 +16,8 @@ use crate::endpoint::driver::Driver;
 use crate::mpi::communicator::ContextIds;
 use crate::mpi::group::{Group, Process};
 use crate::mpi::{Communicator, Error, ErrorClass, Result};
+use crate::status::Page;
+use crate::status::record::Role;
 use crate::support::table::Key;
 use crate::transport::{self, Company, Scan};
 
@@ -39,6 +42,8 @@ pub struct Runtime {
     pub(crate) on_network: bool,
     pub(crate) parent: Option<Parent>,
     app_number: u32,
+    /// Where it is seen from outside, if it is.
+    pub(crate) page: Option<&'static Page>,
 }
 
 /// The communicators that a rank starts with.
@@ -63,7 +68,16 @@ pub unsafe fn runtime(comm: &Communicator) -> &Arc<Runtime> {
 
 impl Runtime {
     /// Starts an endpoint and joins the job. Every rank must call it.
-    pub fn join(mut endpoint: Builder, mut bootstrap: Box<dyn Bootstrap>) -> Result<Started> {
+    pub fn join(endpoint: Builder, bootstrap: Box<dyn Bootstrap>) -> Result<Started> {
+        Self::join_in_view(endpoint, bootstrap, None)
+    }
+
+    /// Like [`join`](Self::join), and shows on `page` what the rank is doing.
+    pub(crate) fn join_in_view(
+        mut endpoint: Builder,
+        mut bootstrap: Box<dyn Bootstrap>,
+        page: Option<&'static Page>,
+    ) -> Result<Started> {
         let (rank, size) = (bootstrap.rank(), bootstrap.size());
         if rank >= size || size > i32::MAX as u32 {
             return Err(Error::new(
@@ -85,6 +99,8 @@ impl Runtime {
         let address = driver.with(|core| core.messenger.address());
         let key = joining::exchange(bootstrap.as_mut(), &address, &settings)?;
         driver.with(|core| core.messenger.admit(Some(key.clone()), Some(rank.into())));
+        let observer = page.map(|page| Box::new(Observer::new(page, &settings)));
+        driver.with(|core| core.handler.observer = observer);
         let app_number = bootstrap.app_number();
         let runtime = Arc::new(Self {
             driver,
@@ -101,6 +117,7 @@ impl Runtime {
             on_network,
             parent,
             app_number,
+            page,
         });
         runtime.start_progress_thread()?;
 
@@ -111,7 +128,10 @@ impl Runtime {
             Communicator::assemble(context, rank, group, ids)
         };
         let world = predefined(rank, Group::consecutive(Process(0), size));
-        Ok(Started { world, own: predefined(0, Group::consecutive(Process(rank), 1)) })
+        let own = predefined(0, Group::consecutive(Process(rank), 1));
+        world.describe(Role::Communicator, "MPI_COMM_WORLD");
+        own.describe(Role::Communicator, "MPI_COMM_SELF");
+        Ok(Started { world, own })
     }
 
     /// The settings in force.
@@ -276,5 +296,5 @@ fn finalized() -> Error {
 }
 
 fn sending(core: &Core) -> Vec<Key> {
-    core.handler.requests.table.keys_where(|request| matches!(request.work, Work::Sending(_)))
+    core.handler.requests.table.keys_where(|request| matches!(request.work, Work::Sending(..)))
 }

@@ -67,7 +67,7 @@ impl SendBuffer {
     /// A request that completes when [`flush`](Self::flush) would return.
     pub fn start_flush(&self, runtime: &Arc<Runtime>) -> Result<RequestId> {
         let (own, is_flushed) = (Arc::clone(runtime), self.flushed());
-        runtime.spawn_local(0, async move { own.until(is_flushed).await.into() })
+        runtime.spawn_local(0, async move { own.until(None, is_flushed).await.into() })
     }
 
     fn flushed(&self) -> impl Fn() -> bool + Send + Sync + use<> {

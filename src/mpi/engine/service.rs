@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use super::observer::Subject;
 use super::request::RequestId;
 use super::runtime::Runtime;
 use super::{Core, Engine};
@@ -112,13 +113,18 @@ impl Runtime {
         self.driver.with(|core| work(step(core)))
     }
 
-    /// Makes progress until `ready` gives a result.
+    /// Makes progress until `ready` gives a result. Reports tell its `subject`.
     #[inline(always)]
     pub(crate) fn await_service<S: Service + Default, R>(
         &self,
+        subject: impl Fn(&mut S) -> Subject,
         mut ready: impl FnMut(Step<'_, S>) -> Option<R>,
     ) -> R {
-        self.driver.wait(|core| ready(step(core)))
+        let explain = |core: &mut Core| {
+            let subject = subject(step(core).service);
+            core.handler.awaits(subject);
+        };
+        self.driver.wait_for(explain, |core| ready(step(core)))
     }
 
     /// Counts something that peers may ask about at any time, or with -1 stops counting it.

@@ -30,6 +30,13 @@ pub(super) struct Tasks {
     closed: bool,
 }
 
+impl Tasks {
+    /// Whether some task is being polled, or is about to be.
+    pub fn any_is_running(&self) -> bool {
+        self.slots.iter().any(|(_, slot)| slot.woken || slot.body.is_none())
+    }
+}
+
 struct Slot {
     /// `None` while a thread polls it.
     body: Option<Body>,

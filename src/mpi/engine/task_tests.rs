@@ -226,10 +226,10 @@ fn a_condition_is_seen_by_a_task_and_on_the_stack() {
                 continue;
             }
             if round % 2 == 0 {
-                runtime.block_on(runtime.until(stored))?;
+                runtime.block_on(runtime.until(None, stored))?;
             } else {
                 let own = runtime.clone();
-                let task = runtime.spawn(0, async move { own.until(stored).await.into() })?;
+                let task = runtime.spawn(0, async move { own.until(None, stored).await.into() })?;
                 runtime.wait(task).into_result()?;
             }
             assert!(stored());
@@ -255,11 +255,11 @@ fn a_lost_rank_ends_conditions_and_shutting_down_ends_tasks() {
             pending().await
         });
         let tasks = [
-            runtime.spawn(0, async move { own.until(|| false).await.into() })?,
+            runtime.spawn(0, async move { own.until(None, || false).await.into() })?,
             runtime.spawn(0, pending())?,
         ];
         tell(world, 1, 0)?;
-        assert!(runtime.block_on(runtime.until(|| false)).is_err());
+        assert!(runtime.block_on(runtime.until(None, || false)).is_err());
         assert!(tasks.iter().all(|&task| runtime.wait(task).error.is_some()));
         checked.store(Arc::strong_count(&held) == 1, SeqCst);
         Ok(())

@@ -18,6 +18,7 @@ use rustix::io::{Errno, retry_on_intr};
 use super::Mode;
 use super::view::Extent;
 use crate::datatype::{Sink, Source};
+use crate::mpi::engine::observer::on_disk;
 use crate::mpi::{Error, ErrorClass, Result};
 
 /// The writes that io_uring is given at once.
@@ -52,7 +53,7 @@ pub struct Disk {
 impl Disk {
     /// With `permissions`, it creates the file if the mode says so.
     pub fn open(name: &Path, mode: Mode, permissions: Option<u32>) -> Result<Self> {
-        let path = without_prefix(name);
+        let (path, _shown) = (without_prefix(name), on_disk(name));
         // Opening one would wait for its other end.
         if fs::stat(path).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Fifo)
         {
@@ -103,6 +104,7 @@ impl Disk {
 
     /// Fills a sink that is one run, and returns the bytes read, which are fewer only at the end.
     pub fn read(&self, offset: u64, sink: &Sink) -> Result<u64> {
+        let _shown = on_disk(&self.path);
         let start = sink.contiguous().expect("the disk is given one run");
         let mut done = 0;
         while done < sink.len() {
@@ -122,6 +124,7 @@ impl Disk {
 
     /// Writes these parts of a source that is one run, and no byte between them.
     pub fn write(&self, source: &Source, extents: &[Extent]) -> Result<()> {
+        let _shown = on_disk(&self.path);
         let start = source.contiguous().expect("the disk is given one run");
         assert!(extents.iter().all(|extent| extent.at + extent.len <= source.len()));
         let ended = extents.chunks(BATCH).try_for_each(|batch| {
@@ -195,12 +198,14 @@ impl Disk {
 
     /// The size that the file's server knows, whatever this host remembers.
     pub fn size(&self) -> Result<u64> {
+        let _shown = on_disk(&self.path);
         let fresh = fs::statx(&self.file, "", AFRESH, StatxFlags::SIZE).map(|stat| stat.stx_size);
         let size = fresh.or_else(|_| fs::fstat(&self.file).map(|stat| stat.st_size as u64));
         size.map_err(|errno| failure("find the size of", &self.path, errno))
     }
 
     pub fn resize(&self, size: u64) -> Result<()> {
+        let _shown = on_disk(&self.path);
         self.dirty.store(true, Relaxed);
         retry_on_intr(|| fs::ftruncate(&self.file, size))
             .map_err(|errno| failure(format_args!("give {size} bytes to"), &self.path, errno))
@@ -208,6 +213,7 @@ impl Disk {
 
     /// Reserves the first `size` bytes. Where that cannot be asked for, it appends zeros.
     pub fn reserve(&self, size: u64) -> Result<()> {
+        let _shown = on_disk(&self.path);
         self.dirty.store(true, Relaxed);
         match retry_on_intr(|| fs::fallocate(&self.file, FallocateFlags::empty(), 0, size)) {
             _ if size == 0 => Ok(()),
@@ -226,6 +232,7 @@ impl Disk {
 
     /// Waits until what this rank has written is in storage.
     pub fn flush(&self) -> Result<()> {
+        let _shown = on_disk(&self.path);
         if self.dirty.swap(false, Relaxed) {
             match retry_on_intr(|| fs::fdatasync(&self.file)) {
                 // A device such as /dev/null has no storage.
@@ -252,7 +259,7 @@ const AFRESH: AtFlags = AtFlags::EMPTY_PATH.union(AtFlags::STATX_FORCE_SYNC);
 
 /// `MPI_File_delete`
 pub fn delete_file(name: &Path) -> Result<()> {
-    let path = without_prefix(name);
+    let (path, _shown) = (without_prefix(name), on_disk(name));
     fs::unlink(path).map_err(|errno| failure("delete", path, errno))
 }
 

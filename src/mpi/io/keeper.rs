@@ -10,7 +10,9 @@ use super::post::Line;
 use super::team::Team;
 use crate::memory::{MemoryKey, SharedMemory};
 use crate::mpi::engine::context::Channel;
+use crate::mpi::engine::observer::Cause;
 use crate::mpi::{Communicator, Rank, Result};
+use crate::status::record::Kind;
 
 pub struct Keeper {
     comm: Communicator,
@@ -84,7 +86,8 @@ impl Keeper {
         };
         while words.locked.swap(1, SeqCst) != 0 {
             words.waiters.fetch_add(1, SeqCst);
-            let freed = self.comm.runtime().until(|| words.locked.load(SeqCst) == 0).await;
+            let cause = Some(Cause::new(&self.comm, Kind::Answer, 0));
+            let freed = self.comm.runtime().until(cause, || words.locked.load(SeqCst) == 0).await;
             words.waiters.fetch_sub(1, SeqCst);
             freed?;
         }

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 use super::{
     Disk, FileView, Hints, Hosts, Keeper, Mode, OpenFile, Shared, State, Team, delete_file, pause,
 };
+use crate::mpi::engine::observer;
 use crate::mpi::{Communicator, Error, ErrorClass, Info, Result};
+use crate::status::record::Role;
 
 impl OpenFile {
     /// `MPI_File_open`
@@ -15,7 +17,9 @@ impl OpenFile {
             let message = "an intercommunicator cannot open a file; merge its groups first";
             return Err(Error::new(ErrorClass::Comm, message));
         }
+        let _opening = observer::opening(path);
         let comm = parent.duplicate_bare()?;
+        comm.describe(Role::File, &path.to_string_lossy());
         comm.clear_error_handler();
         let (team, runtime) = (Team::start(&comm), comm.runtime());
         let (disk, hosts, hints) = runtime.block_on(async {

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::LockKind;
+use crate::mpi::engine::observer::Cause;
 use crate::mpi::{Communicator, Result};
 
 /// A latch is held for microseconds, so a longer wait means that its holder has lost its core.
@@ -85,7 +86,8 @@ impl Control {
             return Ok(());
         }
         lock.waiters.fetch_add(1, SeqCst);
-        let outcome = comm.runtime().block_on(comm.runtime().until(granted));
+        let cause = Some(Cause::new(comm, kind.awaited(), rank));
+        let outcome = comm.runtime().block_on(comm.runtime().until(cause, granted));
         lock.waiters.fetch_sub(1, SeqCst);
         outcome
     }

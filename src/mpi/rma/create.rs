@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::Awaited;
 use super::agent::{Agent, Exposed};
 use super::control::Control;
 use super::regions::Regions;
@@ -104,6 +105,7 @@ impl Window {
             Backing::Dynamic => (Flavor::Dynamic, 0),
         };
         let comm = parent.duplicate_bare()?;
+        comm.describe(super::Role::Window, "");
         comm.clear_error_handler();
         let (runtime, failure) = (comm.runtime(), check(backing, size, unit).err());
         let id = runtime.with_service(|step: Step<Agent>| step.service.open());
@@ -186,7 +188,7 @@ impl Window {
             let message = "another rank has an epoch open, or is not freeing the window";
             return closed.and(Err(Error::new(ErrorClass::RmaSync, message)));
         }
-        self.wait_for(|state| (state.serving == 0).then_some(()))?;
+        self.wait_for(Awaited::Answer, None, |state| (state.serving == 0).then_some(()))?;
         self.runtime().with_service(|step: Step<Agent>| step.service.close(self.id));
         self.runtime().count_client(-i32::from(self.way == Way::Target));
         drop(ManuallyDrop::into_inner(self.holdings));

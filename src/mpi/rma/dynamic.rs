@@ -9,6 +9,7 @@ use std::sync::MutexGuard;
 
 use rustc_hash::FxHashMap;
 
+use super::Awaited;
 use super::access::Spot;
 use super::agent::{Agent, Destination, Exposed};
 use super::regions::{Regions, unattached};
@@ -90,7 +91,7 @@ impl Window {
             });
             let unused =
                 |step: Step<Agent>| (!step.service.is_lending(self.id, &range)).then_some(());
-            self.runtime().await_service(unused);
+            self.runtime().await_service(self.subject(Awaited::Answer, None), unused);
         }
         Ok(())
     }
@@ -155,8 +156,9 @@ impl Window {
         let sent = self.send_command(rank, Action::Locate, (address, &[], 0), None, Some(reply));
         // An earlier access's refusal is left for the flush that covers it.
         let mut begun = None;
+        let subject = self.subject(Awaited::Answer, Some(rank));
         let answered =
-            self.runtime().await_service(|Step::<Agent> { service, failure, .. }| {
+            self.runtime().await_service(subject, |Step::<Agent> { service, failure, .. }| {
                 let contact = service.state(self.id).contact(rank);
                 let ended = contact.settled() >= *begun.get_or_insert(contact.begun);
                 ended.then(|| failure.cloned().map_or(Ok(()), Err))

@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, fence};
 use std::sync::{Mutex, MutexGuard};
 
+use super::agent::Agent;
 use super::wire::Kind;
-use super::{Flavor, Target, Window};
+use super::{Awaited, Flavor, Subject, Target, Window};
 use crate::mpi::{Error, ErrorClass, Group, Result};
 use crate::support::lock;
 
@@ -97,8 +98,8 @@ pub struct Ledger {
     /// Locks of [`Rank::NULL`](crate::mpi::Rank::NULL), which only allow flushes.
     pub null_locks: u32,
     targets: Vec<u32>,
-    /// During an exposure epoch, how many origins it has.
-    origins: Option<u32>,
+    /// During an exposure epoch, its origins.
+    origins: Option<Vec<u32>>,
 }
 
 impl Epochs {
@@ -136,7 +137,7 @@ impl Epochs {
 impl Ledger {
     fn check_unexposed(&self, what: &str) -> Result<()> {
         let exposed = || format!("cannot {what}: the window is posted; wait for that epoch first");
-        self.origins.map_or(Ok(()), |_| Err(out_of_turn(exposed())))
+        self.origins.as_ref().map_or(Ok(()), |_| Err(out_of_turn(exposed())))
     }
 }
 
@@ -174,7 +175,7 @@ impl Window {
 
     fn await_post(&self, rank: u32) -> Result<()> {
         let access = &self.parts[rank as usize].access;
-        self.wait_for(|state| {
+        self.wait_for(Awaited::Post, Some(rank), |state| {
             // Another thread may have taken the post.
             if access.get() == Access::AwaitingPost {
                 let posts = &mut state.contact(rank).posts;
@@ -207,7 +208,7 @@ impl Window {
         let origins = self.ranks_of(origins)?;
         let mut ledger = self.epochs.ledger();
         ledger.check_unexposed("post")?;
-        ledger.origins = Some(origins.len() as u32);
+        ledger.origins = Some(origins.clone());
         drop(ledger);
         fence(SeqCst);
         origins.into_iter().try_for_each(|rank| self.signal(rank, Kind::Posted, 0))
@@ -247,7 +248,13 @@ impl Window {
     /// `MPI_Win_wait`
     pub fn wait(&self) -> Result<()> {
         let origins = self.origins()?;
-        self.wait_for(|state| (state.completions >= origins).then_some(()))?;
+        // The ledger is never held during a step, so a step may take it.
+        let laggards = |agent: &mut Agent| {
+            let mut ranks = self.epochs.ledger().origins.clone().unwrap_or_default();
+            ranks.retain(|rank| !agent.state(self.id).completed.contains(rank));
+            Subject::window(&self.comm, Awaited::Completion, ranks)
+        };
+        self.wait_explained(laggards, |state| (state.completed.len() >= origins).then_some(()))?;
         self.end_exposure(origins);
         Ok(())
     }
@@ -256,21 +263,23 @@ impl Window {
     pub fn test(&self) -> Result<bool> {
         let origins = self.origins()?;
         self.poll()?;
-        let over = self.with_state(|state| state.completions >= origins);
+        let over = self.with_state(|state| state.completed.len() >= origins);
         if over {
             self.end_exposure(origins);
         }
         Ok(over)
     }
 
-    fn origins(&self) -> Result<u32> {
+    fn origins(&self) -> Result<usize> {
         let unposted = || out_of_turn("there is nothing to wait for: the window is not posted");
-        self.epochs.ledger().origins.ok_or_else(unposted)
+        self.epochs.ledger().origins.as_ref().map(Vec::len).ok_or_else(unposted)
     }
 
-    fn end_exposure(&self, origins: u32) {
+    fn end_exposure(&self, origins: usize) {
         if self.epochs.ledger().origins.take().is_some() {
-            self.with_state(|state| state.completions = state.completions.saturating_sub(origins));
+            self.with_state(|state| {
+                drop(state.completed.drain(..origins.min(state.completed.len())))
+            });
         }
         fence(SeqCst);
     }

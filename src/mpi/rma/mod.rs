@@ -28,8 +28,10 @@ use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 
+use super::engine::observer::Subject;
 use super::engine::runtime::Runtime;
 use super::{Communicator, Error, ErrorClass, Group, Info, Rank, Result};
+use crate::status::record::{Kind as Awaited, Role};
 pub use access::Target;
 use control::Control;
 pub use create::Backing;
@@ -140,6 +142,17 @@ impl Window {
     /// Sets what [`Error::label`] gives for this window's requests.
     pub fn set_label(&self, label: u32) {
         self.comm.set_label(label);
+    }
+
+    /// Sets what reports call it.
+    pub fn show_as(&self, name: &str) {
+        self.comm.describe(Role::Window, name);
+    }
+
+    /// Explains a wait for something of `rank`, or else of no rank in particular.
+    #[inline(always)]
+    fn subject<S>(&self, awaited: Awaited, rank: Option<u32>) -> impl Fn(&mut S) -> Subject {
+        move |_| Subject::window(&self.comm, awaited, rank)
     }
 
     pub(crate) fn communicator(&self) -> &Communicator {

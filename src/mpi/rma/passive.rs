@@ -5,8 +5,9 @@ use std::sync::atomic::fence;
 
 use super::epochs::{Access, Epoch, out_of_turn};
 use super::wire::{Claim, Kind};
-use super::{Way, Window};
+use super::{Awaited, Way, Window};
 use crate::mpi::{Error, Rank, Result};
+use crate::status::record::Tally;
 
 /// Whom a lock keeps out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +16,17 @@ pub enum LockKind {
     Shared,
     /// Everybody.
     Exclusive,
+}
+
+impl LockKind {
+    pub(super) fn awaited(self) -> Awaited {
+        if self == Self::Shared { Awaited::SharedLock } else { Awaited::ExclusiveLock }
+    }
+
+    /// How reports see such a lock of `rank`.
+    fn held(self, rank: u32) -> u32 {
+        Tally::lock(rank, self == Self::Exclusive)
+    }
 }
 
 impl Window {
@@ -81,6 +93,7 @@ impl Window {
         drop(ledger);
         if !uncontended {
             self.acquire_all().inspect_err(|_| self.epochs.current.set(Epoch::None))?;
+            self.comm.seat().inspect(|seat| seat.set_only_lock(Tally::ALL_LOCKS));
         }
         let access = if uncontended { Access::Unchecked } else { Access::Shared };
         self.parts.iter().for_each(|part| part.access.set(access));
@@ -92,6 +105,7 @@ impl Window {
         if self.epochs.current.get() != Epoch::LockAll {
             return Err(out_of_turn("cannot unlock all ranks: they were not locked together"));
         }
+        self.comm.seat().inspect(|seat| seat.set_only_lock(0));
         // The flushes go out together, and so do the unlocks.
         let flushed = self.settle_all(self.control.is_some());
         let released = (0..self.comm.size()).fold(flushed, |all, rank| all.and(self.release(rank)));
@@ -145,15 +159,18 @@ impl Window {
 
     fn acquire(&self, rank: u32, kind: LockKind) -> Result<()> {
         if let Some(control) = &self.control {
-            return control.lock(&self.comm, rank, kind);
+            control.lock(&self.comm, rank, kind)?;
+        } else {
+            let claim = if kind == LockKind::Shared { Claim::Shared } else { Claim::Exclusive };
+            self.signal(rank, Kind::Lock, claim as u64)?;
+            self.verdict(rank, kind)?;
         }
-        let claim = if kind == LockKind::Shared { Claim::Shared } else { Claim::Exclusive };
-        self.signal(rank, Kind::Lock, claim as u64)?;
-        self.verdict(rank).map(drop)
+        self.comm.seat().inspect(|seat| seat.replace_lock(0, kind.held(rank)));
+        Ok(())
     }
 
-    fn verdict(&self, rank: u32) -> Result<bool> {
-        self.wait_for(|state| state.contact(rank).verdict.take())
+    fn verdict(&self, rank: u32, kind: LockKind) -> Result<bool> {
+        self.wait_for(kind.awaited(), Some(rank), |state| state.contact(rank).verdict.take())
     }
 
     /// Fair locks deadlock unless they are taken in order. So all are tried at once, and those past
@@ -168,7 +185,7 @@ impl Window {
             (next..size).try_for_each(|rank| self.signal(rank, Kind::Lock, attempt))?;
             let mut refuser = None;
             for rank in next..size {
-                if !self.verdict(rank)? {
+                if !self.verdict(rank, LockKind::Shared)? {
                     refuser.get_or_insert(rank);
                 } else if refuser.is_some() {
                     self.ask_for_flush(rank, Kind::Unlock)?;
@@ -190,6 +207,7 @@ impl Window {
             Access::Exclusive => LockKind::Exclusive,
             _ => return Ok(()),
         };
+        self.comm.seat().inspect(|seat| seat.replace_lock(kind.held(rank), 0));
         // A message keeps its place behind updates, but a get may still be reading.
         let settled = self.settle(rank, self.control.is_some());
         let released = match &self.control {

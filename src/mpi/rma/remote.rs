@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Awaited;
 use super::access::Spot;
 use super::agent::{Agent, Body, Contact, Destination, Message, Route, State};
 use super::wire::{Action, CHUNK, Kind, NO_TICKET, STRIDES, Stride};
@@ -30,8 +31,21 @@ impl Window {
     }
 
     /// Makes progress until `ready` gives a result, or a rank is lost.
-    pub(super) fn wait_for<R>(&self, mut ready: impl FnMut(&mut State) -> Option<R>) -> Result<R> {
-        self.runtime().await_service(|Step::<Agent> { service, failure, .. }| {
+    pub(super) fn wait_for<R>(
+        &self,
+        awaited: Awaited,
+        rank: Option<u32>,
+        ready: impl FnMut(&mut State) -> Option<R>,
+    ) -> Result<R> {
+        self.wait_explained(self.subject(awaited, rank), ready)
+    }
+
+    pub(super) fn wait_explained<R>(
+        &self,
+        subject: impl Fn(&mut Agent) -> super::Subject,
+        mut ready: impl FnMut(&mut State) -> Option<R>,
+    ) -> Result<R> {
+        self.runtime().await_service(subject, |Step::<Agent> { service, failure, .. }| {
             ready(service.state(self.id)).map(Ok).or_else(|| failure.cloned().map(Err))
         })
     }
@@ -67,7 +81,7 @@ impl Window {
     fn catch_up(&self) -> Result<()> {
         // Credit or room may have come back, and the program may not call again for a long time.
         self.runtime().driver.advance();
-        self.wait_for(|state| (state.weight <= MOST_BUFFERED).then_some(()))
+        self.wait_for(Awaited::Answer, None, |state| (state.weight <= MOST_BUFFERED).then_some(()))
     }
 
     pub(super) fn signal(&self, rank: u32, kind: Kind, word: u64) -> Result<()> {
@@ -163,14 +177,17 @@ impl Window {
         let asked = if dirty && remotely { self.ask_for_flush(rank, Kind::Flush) } else { Ok(()) };
         // Whatever fails, no buffer of the caller's may stay in use.
         let (mut mark, mut waited) = (None, false);
-        let ended = self.runtime().await_service(|Step::<Agent> { service, failure, .. }| {
-            let contact = service.state(self.id).contact(rank);
-            waited = mark.is_some();
-            let mark = *mark.get_or_insert_with(|| Self::mark(contact, remotely && asked.is_ok()));
-            let answered = failure.is_some() || contact.flushes_answered >= mark.flushes;
-            (answered && contact.settled() >= mark.transfers)
-                .then(|| contact.outcome().and(failure.cloned().map_or(Ok(()), Err)))
-        });
+        let subject = self.subject(Awaited::Answer, Some(rank));
+        let ended =
+            self.runtime().await_service(subject, |Step::<Agent> { service, failure, .. }| {
+                let contact = service.state(self.id).contact(rank);
+                waited = mark.is_some();
+                let mark =
+                    *mark.get_or_insert_with(|| Self::mark(contact, remotely && asked.is_ok()));
+                let answered = failure.is_some() || contact.flushes_answered >= mark.flushes;
+                (answered && contact.settled() >= mark.transfers)
+                    .then(|| contact.outcome().and(failure.cloned().map_or(Ok(()), Err)))
+            });
         asked.and(ended).map(|()| waited)
     }
 

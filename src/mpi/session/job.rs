@@ -7,10 +7,13 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use crate::boot::SharedLink;
+use crate::boot::{Bootstrap, SharedLink};
 use crate::endpoint;
+use crate::mpi::engine::observer;
 use crate::mpi::raw::{Runtime, Started};
 use crate::mpi::{Error, ErrorClass, Result, controls, dynamic};
+use crate::status::Page;
+use crate::status::record::Phase;
 use crate::support::at_exit;
 
 static JOB: OnceLock<Result<Job>> = OnceLock::new();
@@ -41,7 +44,18 @@ impl Job {
     pub(super) fn open_session() -> Result<&'static Self> {
         let job = Self::get(endpoint::Builder::default())?;
         job.had_session.store(true, SeqCst);
+        job.runtime().set_sole_caller(false);
         job.enter()
+    }
+
+    /// The thread level lets no thread call MPI while this one is in it. Sessions allow any.
+    pub fn expect_one_caller(&self) {
+        self.runtime().set_sole_caller(!self.had_session.load(SeqCst));
+    }
+
+    fn show(&self, phase: Phase) {
+        let (page, job) = (self.runtime().page, self.runtime().job_identity);
+        page.inspect(|page| page.update(|identity| (identity.phase, identity.job) = (phase, job)));
     }
 
     /// Whether this process has tried to join and could not.
@@ -54,7 +68,10 @@ impl Job {
     }
 
     fn join(endpoint: endpoint::Builder) -> Result<Self> {
-        let started = Runtime::join(controls::apply(endpoint), Box::new(SharedLink::join()?))?;
+        let link = SharedLink::join()?;
+        let page = Page::open(link.rank(), link.size());
+        let started = Runtime::join_in_view(controls::apply(endpoint), Box::new(link), page)?;
+        observer::arm_timeout(&started.world);
         controls::record(started.world.runtime().settings());
         let will_close = at_exit::call(|status| {
             if let Some(Ok(job)) = JOB.get() {
@@ -80,6 +97,7 @@ impl Job {
             ));
         }
         if self.users.fetch_add(1, SeqCst) == 0 {
+            self.show(Phase::Running);
             self.tell_launcher();
         }
         Ok(self)
@@ -109,7 +127,9 @@ impl Job {
             return self.close_world();
         }
         self.closed.store(true, SeqCst);
-        self.runtime().finalize(&self.started.world)
+        let left = self.runtime().finalize(&self.started.world);
+        self.show(Phase::Finalized);
+        left
     }
 
     /// Waits for no other rank, except that the last user sees its sends through.
@@ -125,6 +145,7 @@ impl Job {
         } else if self.exiting.load(SeqCst) {
             self.close()
         } else {
+            self.show(Phase::Finalized);
             self.tell_launcher();
             Ok(())
         }
@@ -146,12 +167,14 @@ impl Job {
             return Ok(());
         }
         let _call = self.runtime().enter(&"MPI_Session_finalize");
+        self.show(Phase::Exiting);
         dynamic::names::unpublish_all();
         let left = if self.had_world.load(SeqCst) {
             self.runtime().leave(Ok(()))
         } else {
             self.runtime().finalize(&self.started.world)
         };
+        self.show(Phase::Finalized);
         dynamic::spawn::await_children();
         left
     }

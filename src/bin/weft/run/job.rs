@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use weft::boot::{Parent, UNIVERSE_SIZE};
 
 use super::hosts::{self, Entry};
+use super::limits::Limits;
 use super::link::{App, Binding, Destination, Plan, Variable};
 use super::options::Options;
 use super::placement::{Dealer, Dealing, Roster};
@@ -30,6 +31,7 @@ pub struct Job {
     pub(super) binding: Binding,
     pub(super) tag_output: bool,
     pub(super) kill_after: Duration,
+    pub(super) limits: Limits,
 }
 
 pub struct Host {
@@ -41,7 +43,9 @@ pub struct Host {
 impl Job {
     /// A job on this host for [`launch`](super::launch), with every option at its default.
     pub fn new(ranks: u32, program: impl Into<OsString>, arguments: Vec<OsString>) -> Self {
-        let program = program.into();
+        let (program, mut variables) = (program.into(), parentage());
+        // The ranks complain of a bad setting.
+        let limits = Limits::take(None, &mut variables).unwrap_or_default();
         Self {
             apps: vec![App {
                 program,
@@ -53,11 +57,18 @@ impl Job {
             hosts: vec![Host { name: hosts::own_name(), remote: None }],
             host_of: vec![0; ranks as usize],
             app_of: vec![0; ranks as usize],
-            variables: parentage(),
+            variables,
+            limits,
             binding: Binding::default(),
             tag_output: false,
             kill_after: DEFAULT_KILL_AFTER,
         }
+    }
+
+    /// That of the first program, without its directory.
+    pub(super) fn program_name(&self) -> String {
+        let path = std::path::Path::new(&self.apps[0].program);
+        path.file_name().unwrap_or_default().to_string_lossy().chars().take(64).collect()
     }
 
     pub(super) fn leaves_this_host(&self) -> bool {
@@ -134,6 +145,7 @@ pub fn describe(parts: Vec<Options>) -> Result<Job> {
         },
         tag_output: parts.iter().any(|part| part.tag_output),
         kill_after: Duration::from_secs(parts[0].kill_after.into()),
+        limits: Limits::default(),
     };
     for part in &parts {
         job.variables.extend(part.job_variables()?);
@@ -145,6 +157,8 @@ pub fn describe(parts: Vec<Options>) -> Result<Job> {
             preload: parts.iter().any(|part| part.preload),
         });
     }
+    let timeout = parts.iter().find_map(|part| part.timeout.as_deref());
+    job.limits = Limits::take(timeout, &mut job.variables)?;
 
     let mut roster = Roster::default();
     let places = place(&parts, mapping.dealing, allocation.as_ref(), &mut roster)?;

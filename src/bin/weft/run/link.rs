@@ -49,6 +49,8 @@ pub enum Order {
     Written { rank: u32, stream: Stream, bytes: usize },
     /// The stream cannot be written any more: let the ranks find that out.
     Close(Stream),
+    /// Read the ranks' pages. With `only_if_stuck`, none is wanted if any rank may go on.
+    Survey { number: u64, only_if_stuck: bool },
     /// Pass this signal on.
     Signal(i32),
     /// Start no more ranks and send this signal to the rest, but for one that is leaving already.
@@ -151,6 +153,8 @@ pub enum Report {
     Output { rank: u32, stream: Stream },
     /// Sent after everything that the rank asked.
     Ended { rank: u32, ending: Ending },
+    /// The answer to [`Order::Survey`]. The frame's bytes are what was seen.
+    Survey { number: u64 },
     /// The job cannot be started.
     Failed { status: u8, message: String },
     /// Somebody told the agent, and not the front end, to stop.

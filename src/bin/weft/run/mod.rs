@@ -13,6 +13,7 @@ mod fork;
 mod front;
 mod hosts;
 mod job;
+mod limits;
 mod link;
 mod options;
 mod placement;

@@ -89,6 +89,11 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_KILL_AFTER.as_secs() as u32)]
     pub(super) kill_after: u32,
 
+    /// End the job after this time, with a report of what each rank is doing and status 124
+    #[arg(long, value_name = "SECONDS", value_parser = super::limits::parse_timeout)]
+    #[arg(allow_negative_numbers = true)]
+    pub(super) timeout: Option<String>,
+
     /// Accepted for the sake of scripts: always allowed
     #[arg(long)]
     oversubscribe: bool,

@@ -13,7 +13,9 @@ use rustix::thread::sched_getcpu;
 use super::board::{BANKS, Board, Desk, SLOTS};
 use crate::datatype::Sink;
 use crate::mpi::coll::call::{Call, Form};
+use crate::mpi::engine::observer::Cause;
 use crate::mpi::{Communicator, ErrorClass, Result};
+use crate::status::record::Kind;
 
 /// Which collective a meeting is for.
 #[derive(Clone, Copy)]
@@ -52,6 +54,11 @@ impl<'a> Meeting<'a> {
     }
 
     #[inline]
+    fn cause(&self) -> Option<Cause> {
+        Some(Cause::new(self.comm, Kind::Collective, (self.purpose >> 32) as u32))
+    }
+
+    #[inline]
     fn desk(&self, rank: u32) -> &'a Desk {
         &self.board.desks()[rank as usize]
     }
@@ -72,7 +79,8 @@ impl<'a> Meeting<'a> {
                 self.board.claimants().fetch_add(1, Relaxed);
                 // With the fence in `drop`: a rank that leaves is either seen, or sees this count.
                 fence(SeqCst);
-                let waited = self.comm.runtime().until(|| slowest() >= Some(needed)).await;
+                let waited =
+                    self.comm.runtime().until(self.cause(), || slowest() >= Some(needed)).await;
                 self.board.claimants().fetch_sub(1, Relaxed);
                 waited?;
             }
@@ -161,7 +169,7 @@ impl<'a> Meeting<'a> {
         }
         let is_past =
             |rank| self.has_made(rank, steps) || self.desk(rank).quit.load(Acquire) >= self.number;
-        self.comm.runtime().until(|| self.others(ranks.clone()).all(is_past)).await
+        self.comm.runtime().until(self.cause(), || self.others(ranks.clone()).all(is_past)).await
     }
 
     /// Like [`outwait`](Self::outwait), but quitting is a fault. Returns whether the call is sound.

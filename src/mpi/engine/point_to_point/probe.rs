@@ -5,6 +5,7 @@ use crate::datatype::Sink;
 use crate::mpi::engine::Core;
 use crate::mpi::engine::completion::Completion;
 use crate::mpi::engine::context::Channel;
+use crate::mpi::engine::observer::Subject;
 use crate::mpi::engine::request::RequestId;
 use crate::mpi::engine::runtime::Runtime;
 use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Status, Tag};
@@ -22,28 +23,38 @@ impl MessageId {
 /// `MPI_Probe`.
 pub fn probe(comm: &Communicator, from: Rank, tag: Tag) -> Result<Status> {
     let receive = Receive::new(comm, Channel::PointToPoint, from, tag)?;
-    comm.runtime().driver.wait(|core| receive.look(core))
+    comm.runtime().driver.wait_for(|core| receive.explain(core), |core| receive.look(core))
 }
 
 /// `MPI_Iprobe`.
 pub fn iprobe(comm: &Communicator, from: Rank, tag: Tag) -> Result<Option<Status>> {
     let receive = Receive::new(comm, Channel::PointToPoint, from, tag)?;
-    comm.runtime().driver.test(|core| receive.look(core)).transpose()
+    comm.runtime()
+        .driver
+        .test_for(|core| receive.explain(core), |core| receive.look(core))
+        .transpose()
 }
 
 /// `MPI_Mprobe`.
 pub fn mprobe(comm: &Communicator, from: Rank, tag: Tag) -> Result<(MessageId, Status)> {
     let receive = Receive::new(comm, Channel::PointToPoint, from, tag)?;
-    comm.runtime().driver.wait(|core| receive.set_aside(core))
+    comm.runtime().driver.wait_for(|core| receive.explain(core), |core| receive.set_aside(core))
 }
 
 /// `MPI_Improbe`.
 pub fn improbe(comm: &Communicator, from: Rank, tag: Tag) -> Result<Option<(MessageId, Status)>> {
     let receive = Receive::new(comm, Channel::PointToPoint, from, tag)?;
-    comm.runtime().driver.test(|core| receive.set_aside(core)).transpose()
+    comm.runtime()
+        .driver
+        .test_for(|core| receive.explain(core), |core| receive.set_aside(core))
+        .transpose()
 }
 
 impl Receive<'_> {
+    fn explain(self, core: &mut Core) {
+        core.handler.awaits(Subject::Probe(self.comm.context().key(), self.pattern));
+    }
+
     fn look(self, core: &mut Core) -> Option<Result<Status>> {
         let Some(pattern) = self.pattern else { return Some(Ok(Status::NULL)) };
         let queues = core.handler.contexts.get_mut(self.comm.context().key())?;

@@ -165,7 +165,8 @@ fn check_rank_or_null(comm: &Communicator, to: Rank) -> Result<Option<u32>> {
 #[inline(never)]
 fn track(core: &mut Core, comm: &Communicator, send: SendId) -> RequestId {
     let label = core.handler.label_of(comm);
-    let request = core.handler.requests.add(Work::Sending(send), Status::EMPTY, label);
+    let request =
+        core.handler.requests.add(Work::Sending(send, comm.context().key()), Status::EMPTY, label);
     if core.messenger.name_send(send, request.to_bits()) {
         // Credit or room may have come back, and the program may not call again for a long time.
         core.progress();

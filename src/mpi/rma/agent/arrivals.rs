@@ -195,7 +195,7 @@ impl Agent {
                 self.grant(route.window);
             }
             Kind::Posted => state.contact(route.rank).posts += 1,
-            Kind::Completed => state.completions += 1,
+            Kind::Completed => state.completed.push(route.rank),
         }
     }
 

@@ -53,7 +53,7 @@ pub struct State {
     /// Transfers for other ranks, which may be using the window's memory.
     pub serving: u32,
     /// Origins that have completed their access epochs.
-    pub completions: u32,
+    pub completed: Vec<u32>,
     lock: lock::Lock,
 }
 

@@ -10,6 +10,7 @@ mod linkage;
 mod program;
 mod rank;
 mod spawn;
+mod survey;
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -26,6 +27,7 @@ pub use self::keeper::serve_remotely;
 use self::program::Refusal;
 use self::rank::Rank;
 use self::spawn::Spawner;
+use self::survey::Surveyor;
 use super::link::{Ending, Inbox, OUTPUT_WINDOW, Order, Plan, Report, Stream};
 use super::silence::Silence;
 use super::sys::SignalQueue;
@@ -72,6 +74,7 @@ struct Agent {
     phase: Phase,
     spawner: Option<Spawner>,
     ranks: Vec<Rank>,
+    surveyor: Surveyor,
     running: HashMap<Pid, usize>,
     has_children: bool,
     window: usize,
@@ -117,6 +120,7 @@ impl Agent {
             phase: Phase::Waiting,
             spawner: None,
             ranks: Vec::new(),
+            surveyor: Surveyor::default(),
             running: HashMap::new(),
             has_children: false,
             window: OUTPUT_WINDOW,
@@ -300,6 +304,10 @@ impl Agent {
                 for rank in &mut self.ranks {
                     rank.close_output(stream, &self.hub);
                 }
+            }
+            Order::Survey { number, only_if_stuck } => {
+                let seen = self.surveyor.survey(&self.ranks, only_if_stuck);
+                self.hub.report(&Report::Survey { number }, &weft::status::encode(&seen));
             }
             Order::Signal(signal) => {
                 self.paused &= signal != libc::SIGCONT;

@@ -46,6 +46,11 @@ impl Rank {
         })
     }
 
+    /// Whether it has ended, and has left no process behind that could join in its place.
+    pub fn is_gone(&self) -> bool {
+        self.pid.is_none() && self.pmi.is_none()
+    }
+
     pub fn signal(&self, signal: Signal) {
         if let Some(pid) = self.pid {
             // It fails if the rank has moved to another group.

@@ -155,6 +155,11 @@ impl Fate {
         self.stage != Stage::Running || self.cause.is_some()
     }
 
+    /// Whether the ranks have been told to end, or are about to be.
+    pub fn is_doomed(&self) -> bool {
+        self.stage != Stage::Running || self.terminate_at.is_some()
+    }
+
     /// A dying process closes its socket before its parent hears, and so perhaps after a peer has
     /// noticed and failed too. This keeps its place as the first.
     pub fn disconnected(&mut self, rank: u32, now: Instant) {

@@ -8,6 +8,7 @@ mod mailbox;
 mod output;
 mod pmi;
 mod tunnel;
+mod watch;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -23,9 +24,11 @@ use self::fate::{Fate, Names, Verdict};
 use self::mailbox::Mailbox;
 use self::output::Sink;
 use self::pmi::Outcome;
+use self::watch::{Action, Watch};
 use super::link::{Order, Report, Stream};
 use super::sys::{self, SignalQueue};
 use super::{Job, signals};
+use crate::status::door::Door;
 
 /// How long a job that was told to end waits for the reader of its output.
 const PATIENCE_WHEN_INTERRUPTED: Duration = Duration::from_secs(1);
@@ -55,6 +58,9 @@ struct Front<'a> {
     more_input: Option<Sender<()>>,
     server: pmi::Server,
     fate: Fate,
+    watch: Watch<'a>,
+    /// For `weft status`. The job runs as well without.
+    door: Option<Door>,
     /// By [`Stream`]. The last takes the launcher's own lines.
     sinks: Vec<Sink>,
 }
@@ -104,18 +110,23 @@ impl<'a> Front<'a> {
             more_input: None,
             server: pmi::Server::new(format!("weft-{}", std::process::id()), job),
             fate: Fate::new(ranks, names, job.kill_after),
+            watch: Watch::new(job, Instant::now()),
+            door: Door::open(ranks, job.program_name()).ok(),
         })
     }
 
     fn run(mut self) -> io::Result<u8> {
         while self.agents.iter().any(AgentLink::is_open) {
             self.agents.iter_mut().for_each(AgentLink::flush);
-            let (signalled, posted, reporting) = self.wait()?;
+            let (signalled, posted, called, reporting) = self.wait()?;
             while signalled && let Some(signal) = self.signals.take() {
                 self.pass_on(signal);
             }
             if posted {
                 self.deliver_mail();
+            }
+            if let Some(door) = self.door.as_ref().filter(|_| called) {
+                self.watch.admit(door.callers());
             }
             for host in reporting {
                 self.read_reports(host)?;
@@ -127,18 +138,19 @@ impl<'a> Front<'a> {
                 }
             }
             self.fate.check_for_absentee(self.server.barrier_is_pending(), now);
+            self.keep_watch(now)?;
             if let Some(order) = self.fate.due(now) {
                 self.end_with(&order);
             }
         }
-        drop(self.agents);
+        drop((self.door, self.agents));
         // From here a signal ends the launcher itself, which may be waiting for a reader.
         drop(self.signals);
         conclude(self.fate, &mut self.sinks)
     }
 
-    /// Whether there are signals, whether there is mail, and the hosts that have something to read.
-    fn wait(&self) -> io::Result<(bool, bool, Vec<usize>)> {
+    /// Whether there are signals, mail and callers, and the hosts that have something to read.
+    fn wait(&self) -> io::Result<(bool, bool, bool, Vec<usize>)> {
         let mut sources = vec![
             PollFd::new(&self.signals, PollFlags::IN),
             PollFd::new(&self.mailbox, PollFlags::IN),
@@ -148,16 +160,36 @@ impl<'a> Front<'a> {
             agent.add_sources(&mut sources);
             owners.resize(sources.len() - 2, host);
         }
+        let hosts_end = sources.len();
+        sources.extend(self.door.iter().map(|door| PollFd::new(door, PollFlags::IN)));
         let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
         let deadlines = self.agents.iter().filter_map(AgentLink::deadline);
-        let timeout = deadlines.chain(self.fate.deadline()).min().map(left);
+        let watch = self.watch.deadline().filter(|_| !self.fate.is_doomed());
+        let timeout = deadlines.chain(self.fate.deadline()).chain(watch).min().map(left);
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
         rustix::io::retry_on_intr(|| poll(&mut sources, timeout.as_ref()))?;
         let is_ready = |index: usize| !sources[index].revents().is_empty();
         let ready = (2..).zip(owners).filter(|&(index, _)| is_ready(index));
         let mut hosts: Vec<usize> = ready.map(|(_, host)| host).collect();
         hosts.dedup();
-        Ok((is_ready(0), is_ready(1), hosts))
+        let called = (hosts_end..sources.len()).any(is_ready);
+        Ok((is_ready(0), is_ready(1), called, hosts))
+    }
+
+    fn keep_watch(&mut self, now: Instant) -> io::Result<()> {
+        while !self.fate.is_doomed()
+            && let Some(action) = self.watch.due(now, |host| self.agents[host].is_open())
+        {
+            match action {
+                Action::Ask(Some(host), order) => self.agents[host].send(&order, &[]),
+                Action::Ask(None, order) => self.tell_all(&order),
+                Action::End(report, verdict) => {
+                    note(&mut self.sinks, report)?;
+                    self.fate.fail(verdict, now);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn tell_all(&mut self, order: &Order) {
@@ -265,6 +297,7 @@ impl<'a> Front<'a> {
             Report::Disconnected { rank } => self.fate.disconnected(rank, now),
             Report::Output { rank, stream } => self.sinks[stream as usize].output(rank, bytes)?,
             Report::Ended { rank, ending } => self.fate.ended(rank, ending, now),
+            Report::Survey { number } => self.watch.hear(host, number, bytes, now),
             Report::Failed { status, mut message } => {
                 if self.job.leaves_this_host() {
                     message = format!("on {}: {message}", self.job.hosts[host].name);
@@ -305,6 +338,7 @@ impl<'a> Front<'a> {
             Outcome::Reply(message) => (rank..rank + 1, message),
             Outcome::Joined(message) => {
                 self.fate.joined(rank);
+                self.watch.joined(now);
                 (rank..rank + 1, message)
             }
             Outcome::Finalized(message) => {
