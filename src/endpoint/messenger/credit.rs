@@ -38,7 +38,12 @@ pub enum Plea {
 
 impl Wallet {
     pub fn new() -> Self {
-        Self { credit: FIRST_WINDOW, marked: FIRST_WINDOW, income: FIRST_WINDOW, plea: Plea::NotMade }
+        Self {
+            credit: FIRST_WINDOW,
+            marked: FIRST_WINDOW,
+            income: FIRST_WINDOW,
+            plea: Plea::NotMade,
+        }
     }
 
     #[inline]

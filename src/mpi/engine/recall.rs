@@ -67,7 +67,7 @@ impl Requests {
         }
         let (key, request) = self.find(id).ok()?;
         match request.work {
-            Work::Done | Work::Sending(_) => Some((id, key.to_bits())),
+            Work::Done | Work::Sending(..) => Some((id, key.to_bits())),
             Work::Buffered(copy) => Some((id, copy.to_bits())),
             Work::Persistent { active, .. } => self.message_of(active?),
             _ => None,

@@ -255,7 +255,7 @@ impl Requests {
     /// Makes a buffered send pending again, if its copy is. Returns the copy's send.
     pub fn reopen(&mut self, original: Key, copy: Key) -> Option<SendId> {
         let copy = self.table.get_mut(copy)?;
-        let Work::Sending(send) = copy.work else { return None };
+        let Work::Sending(send, _) = copy.work else { return None };
         copy.observer = Observer::Original(original);
         self.table.get_mut(original)?.work = Work::Promised;
         Some(send)

@@ -151,7 +151,7 @@ impl Engine {
     fn pending_parts<'a>(&'a self, id: RequestId, parts: &mut Vec<&'a Request>) {
         let Some(request) = self.requests.table.get_short(id.0) else { return };
         match request.work {
-            Work::Done | Work::Collective { done: true } => {}
+            Work::Done | Work::Buffered(_) | Work::Collective { done: true } => {}
             Work::Persistent { active, .. } => {
                 active.into_iter().for_each(|it| self.pending_parts(it, parts))
             }
