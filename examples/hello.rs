@@ -2,7 +2,7 @@
 
 use weft::mpi::{Mpi, Rank, Result};
 
-fn main() -> Result<()> {
+pub fn main() -> Result<()> {
     let mpi = Mpi::init()?;
     let world = mpi.world();
     if world.rank() != 0 {

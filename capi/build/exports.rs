@@ -83,14 +83,40 @@ fn export(out: &mut String, function: &Function, name: &str, width: Width) -> Re
 
 /// What a call does first, unless MPI is known to be running and the call's name is seen to.
 fn prelude(function: &Function, name: &str) -> String {
-    let (name, owner) = (&reported_name(name), owner(function).unwrap_or("()".into()));
-    let mut prelude = format!("let _call = entry::begin(&\"{name}\");\n");
+    let (name, owner) = (&symbols(name)[0], owner(function).unwrap_or("()".into()));
+    let mut prelude = format!("let call = entry::begin(&\"{name}\");\n");
     if function.role != Role::Anytime {
         prelude += &format!(
             "if !state::is_running() {{ return entry::raise(&\"{name}\", {owner}, state::not_running()); }}\n"
         );
     }
-    prelude
+    observations(function)
+        .map_or(prelude.clone(), |tell| format!("{prelude}if call.is_observed() {{ {tell}; }}\n"))
+}
+
+/// What an observed call is told of its arguments, which go by the standard's names.
+fn observations(function: &Function) -> Option<String> {
+    let has = |name: &str| function.parameters.iter().any(|p| p.name == name && p.length.is_none());
+    let first =
+        |names: [&str; 2]| names.into_iter().find(|name| has(name)).map(|name| format!("c_{name}"));
+    let none = || "abi::MPI_DATATYPE_NULL".to_owned();
+    if has("origin_addr") {
+        let items = |side: &str| match first([&format!("{side}_datatype"), "datatype"]) {
+            _ if !has(&format!("{side}_addr")) => format!("(0, {})", none()),
+            Some(datatype) if datatype == "c_datatype" => format!("(1, {datatype})"),
+            _ => format!("(c_{side}_count as i64, c_{side}_datatype)"),
+        };
+        let mut items = [items("origin"), items("result")];
+        if matches!(function.name.as_str(), "Get" | "Rget") {
+            items.reverse();
+        }
+        return Some(format!("entry::count_items(&call, [{}])", items.join(", ")));
+    }
+    let has_buffer = function.parameters.iter().any(|p| p.kind == "buffer");
+    let is_message = has_buffer && (has("comm") || has("message"));
+    let [send, receive] =
+        ["sendtype", "recvtype"].map(|own| first([own, "datatype"]).unwrap_or_else(none));
+    is_message.then(|| format!("entry::declare(&call, {send}, {receive})"))
 }
 
 /// What messages call a function. A binding's way to an attribute is named as the program knows it.

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use weft::mpi::raw::{Entered, Name};
 use crate::abi::{self, Handle};
 use crate::classes::Class;
 use crate::fault::{Fault, Result, fault};
-use crate::objects::{Comm, Errhandler, File, Handled, Reaction};
+use crate::objects::{Comm, Errhandler, File, Handled, Object, Reaction, Type};
 use crate::{codes, state};
 
 /// How long a rank whose peer has died leaves it to the launcher, which knows why, to say so.
@@ -60,6 +61,20 @@ impl<T: Owner> Owner for *mut T {
 #[inline(never)]
 pub fn begin(function: Name) -> Entered {
     Entered::exported(function, state::started_runtime())
+}
+
+/// Tells an observed call the datatypes of what it sends and receives. Either may be no handle.
+pub fn declare(call: &Entered, send: abi::Datatype, receive: abi::Datatype) {
+    let [send, receive] = [send, receive].map(|handle| Type::try_find(handle).map(Type::deref));
+    call.declare(send, receive);
+}
+
+/// Tells an observed access to a window how many items it sends and receives.
+pub fn count_items(call: &Entered, items: [(i64, abi::Datatype); 2]) {
+    let [sent, received] = items.map(|(count, datatype)| {
+        Type::try_find(datatype)?.packed_size(count.try_into().ok()?).ok()
+    });
+    call.count_bytes(sent.unwrap_or(0), received.unwrap_or(0));
 }
 
 /// Runs the body of `function`, and returns its error code.

@@ -89,8 +89,9 @@ pub fn remove_user() {
 fn set_usable(usable: bool) {
     // These pair with the acquires in `is_running` and `is_unobserved`.
     USABLE.store(usable, Ordering::Release);
-    UNOBSERVED.store(usable, Ordering::Release);
-    raw::favour(usable);
+    let is_plain = usable && !started_runtime().is_some_and(Runtime::is_observed);
+    UNOBSERVED.store(is_plain, Ordering::Release);
+    raw::favour(is_plain);
 }
 
 pub fn start(thread_level: c_int) -> Result {

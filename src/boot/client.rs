@@ -36,6 +36,8 @@ pub(super) struct Client {
     finalized: bool,
     /// Whether the launcher has offered the `rest` request, which only Weft's has.
     can_rest: bool,
+    /// Whether it has offered the `trace` request, likewise.
+    takes_trace: bool,
 }
 
 impl Client {
@@ -50,9 +52,12 @@ impl Client {
             exchanges: 0,
             finalized: false,
             can_rest: false,
+            takes_trace: false,
         };
         let init = Message::new("init").with("pmi_version", 1).with("pmi_subversion", 1);
-        client.can_rest = client.ask(&init, "response_to_init")?.field("rest").is_some();
+        let offers = client.ask(&init, "response_to_init")?;
+        (client.can_rest, client.takes_trace) =
+            (offers.field("rest").is_some(), offers.field("trace").is_some());
         client.store = client.ask_for(&Message::new("get_my_kvsname"), "my_kvsname", "kvsname")?;
         // Slurm answers -1.
         let reply = client.ask(&Message::new("get_appnum"), "appnum")?;
@@ -191,6 +196,26 @@ impl Bootstrap for Client {
             // A launcher that is gone needs no telling.
             let _ = self.ask(&Message::new(if resting { "rest" } else { "resume" }), "rest_ack");
         }
+    }
+
+    fn write_trace(&mut self, mut text: &str) -> Option<io::Result<()>> {
+        self.takes_trace.then(|| {
+            loop {
+                // Escaping can triple it.
+                let most = text.len().min(wire::MAX_LINE / 3 - 16);
+                let piece;
+                (piece, text) =
+                    text.split_at((0..=most).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0));
+                let request =
+                    Message::new("trace").with("text", format!(".{}", wire::escape(piece)));
+                let reply = self.ask(&request, "trace_ack").map_err(io::Error::other)?;
+                if let Some(why) = reply.field("failure").and_then(wire::unescape) {
+                    return Err(io::Error::other(why));
+                } else if text.is_empty() {
+                    return Ok(());
+                }
+            }
+        })
     }
 
     fn finalize(&mut self) -> Result<(), Error> {

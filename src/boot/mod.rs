@@ -69,6 +69,13 @@ pub trait Bootstrap: Send {
     #[doc(hidden)]
     fn set_resting(&mut self, _resting: bool) {}
 
+    /// Adds text to the job's trace, or with no text starts that afresh. `None` unless the launcher
+    /// keeps one.
+    #[doc(hidden)]
+    fn write_trace(&mut self, _text: &str) -> Option<std::io::Result<()>> {
+        None
+    }
+
     /// Says that no other rank needs this one any more, so that its exit is not a failure.
     /// It does not wait for the other ranks.
     fn finalize(&mut self) -> Result<(), Error>;

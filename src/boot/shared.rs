@@ -59,6 +59,10 @@ impl Bootstrap for &'static SharedLink {
         lock(&self.link).set_resting(resting);
     }
 
+    fn write_trace(&mut self, text: &str) -> Option<std::io::Result<()>> {
+        lock(&self.link).write_trace(text)
+    }
+
     fn finalize(&mut self) -> Result<(), Error> {
         lock(&self.link).finalize()
     }

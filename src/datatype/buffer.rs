@@ -164,6 +164,17 @@ impl Sink {
         self.0.contiguous()
     }
 
+    /// The addresses of its runs, in packed order.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let Region { address, len, datatype } = &self.0;
+        let whole = (datatype.is_none() && *len > 0).then_some((0, *len));
+        let parts = datatype.iter().flat_map(|datatype| datatype.runs(0..*len)).flatten();
+        whole.into_iter().chain(parts).map(|(at, len)| {
+            let start = address.addr().wrapping_add_signed(at as isize);
+            start..start.saturating_add(len as usize)
+        })
+    }
+
     /// The same memory, to be read.
     #[inline]
     pub fn as_source(&self) -> Source {

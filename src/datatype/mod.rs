@@ -28,6 +28,7 @@ mod layout;
 mod primitive;
 mod program;
 mod shape;
+mod signature;
 mod walk;
 
 use std::fmt;
@@ -42,6 +43,7 @@ pub use error::{Error, ErrorClass};
 #[doc(hidden)]
 pub use external::External32;
 pub use primitive::{Group, Primitive, Representation};
+pub(crate) use signature::Signature;
 pub use walk::Runs;
 
 use program::Program;
@@ -62,6 +64,7 @@ struct Node {
     depth: u32,
     uniform: Option<Primitive>,
     program: OnceLock<Program>,
+    signature: OnceLock<Box<Signature>>,
 }
 
 impl Datatype {
@@ -76,6 +79,7 @@ impl Datatype {
             single_run_limit: shape.single_run_limit(),
             uniform: constructor.uniform_primitive(),
             program: OnceLock::new(),
+            signature: OnceLock::new(),
             constructor,
             shape,
             depth,

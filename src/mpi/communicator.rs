@@ -41,6 +41,8 @@ struct Shared {
     /// Where its collectives and locks are seen from outside.
     seat: Option<Seat>,
     sites: [Site; 2],
+    /// Counts the collectives of every form that have been checked.
+    agreements: AtomicU32,
     handler: HandlerSlot,
     attributes: Attributes<Untyped>,
     hints: Hints,
@@ -118,6 +120,7 @@ impl Communicator {
             layout: OnceLock::new(),
             collectives: Default::default(),
             sites: Default::default(),
+            agreements: AtomicU32::new(0),
             handler: HandlerSlot::default(),
             attributes: Attributes::default(),
             hints: Hints::default(),
@@ -282,6 +285,11 @@ impl Communicator {
         let number = self.0.collectives[usize::from(nonblocking)].fetch_add(1, Ordering::Relaxed);
         self.seat().inspect(|seat| seat.set_collectives(nonblocking, number.wrapping_add(1)));
         (number % (1 << 29)) | (form as u32) << 29
+    }
+
+    /// The tag of the check of the collective being started, which no collective has.
+    pub(crate) fn next_agreement(&self) -> u32 {
+        (self.0.agreements.fetch_add(1, Ordering::Relaxed) % (1 << 29)) | 3 << 29
     }
 
     /// The number of a blocking collective.

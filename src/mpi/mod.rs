@@ -3,6 +3,7 @@
 mod api;
 mod attributes;
 mod calls;
+mod check;
 mod coll;
 mod communicator;
 mod construct;
@@ -18,6 +19,7 @@ mod info;
 mod io;
 mod memory;
 mod op;
+mod profile;
 pub mod raw;
 mod rma;
 mod session;

@@ -57,6 +57,16 @@ settings! {
     /// Start a thread that moves MPI's messages and nonblocking collectives while the program
     /// computes. It makes every call slower.
     progress_thread: bool = "WEFT_PROGRESS_THREAD", "off";
+    /// Look for mistakes that usually pass in silence, as mpiexec --check does. It makes every call
+    /// slower, and must be the same on every rank.
+    check: bool = "WEFT_CHECK", "off";
+    /// Print the time, calls and bytes of each MPI function at the end, as mpiexec --profile does.
+    /// It must be the same on every rank.
+    profile: bool = "WEFT_PROFILE", "off";
+    /// The file to which rank 0 writes a timeline of the job, for Perfetto. Empty: none.
+    trace: String = "WEFT_TRACE", "";
+    /// Memory for each rank's part of the timeline. Later calls are left out.
+    trace_limit: u64 = "WEFT_TRACE_LIMIT", "16M";
     /// Largest message sent through shared memory without waiting for its receive, up to 32K.
     shm_eager: u64 = "WEFT_SHM_EAGER", "16K";
     /// Have the kernel copy large messages straight between processes, where it allows that.

@@ -117,6 +117,8 @@ records! {
         peers: Vec<u32>,
         tag: Option<u32>,
         bytes: u64,
+        /// It is a standard send, which `WEFT_CHECK` does not buffer.
+        is_held: bool,
     }
 
     /// A call in which one thread is blocked, or with which it polls.
@@ -247,6 +249,13 @@ impl Comm {
     /// Whether its ranks are the job's own numbers.
     pub fn is_numbered_as_job(&self) -> bool {
         matches!(self.members[..], [Run { first: 0, step: 1, .. }])
+    }
+}
+
+impl Wait {
+    /// A send among its needs that `WEFT_CHECK` does not buffer.
+    pub fn held_send(&self) -> Option<&Need> {
+        self.needs.iter().find(|need| need.is_held)
     }
 }
 

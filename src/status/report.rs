@@ -85,6 +85,14 @@ impl<'a> Report<'a> {
         (groups, hidden)
     }
 
+    /// A rank of the cycle, or of a deadlock without one, whose send `WEFT_CHECK` does not buffer.
+    fn held_sender(&self) -> Option<u32> {
+        let all = 0..if self.hope.is_none() { self.roll.len() as u32 } else { 0 };
+        self.cycle.iter().copied().chain(all).find(|&rank| {
+            self.roll[rank as usize].waits().iter().any(|wait| wait.held_send().is_some())
+        })
+    }
+
     fn circle(&self) -> String {
         let ranks = self.cycle.iter().chain(self.cycle.first());
         let mut steps: Vec<String> = ranks.map(u32::to_string).collect();
@@ -128,6 +136,14 @@ impl fmt::Display for Report<'_> {
                 writeln!(formatter, "every rank waits, but {hope}")
             }
             (Some(_), true) => Ok(()),
-        }
+        }?;
+        let relies = if self.hope.is_none() { "relies" } else { "may rely" };
+        self.held_sender().map_or(Ok(()), |rank| {
+            writeln!(
+                formatter,
+                "check: rank {rank} {relies} on its send being buffered, which MPI does not promise"
+            )?;
+            writeln!(formatter, "       Post the receive first, or use MPI_Sendrecv or MPI_Isend.")
+        })
     }
 }

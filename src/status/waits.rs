@@ -80,6 +80,8 @@ impl<'a> Waits<'a> {
                 match (member.tally(comm).and_then(|tally| tally.begun_since(tag)), its_wait) {
                     (_, Some(wait)) if is_other(wait) => missing.push(rank),
                     (_, Some(_)) | (Some(2..), _) => {}
+                    // No rank leaves the check that precedes a collective until all are in it.
+                    (None, None) if tag >> 29 == 3 => missing.push(rank),
                     (Some(0), _) => missing.push(rank),
                     (Some(1) | None, None) => silent.push(rank),
                 }

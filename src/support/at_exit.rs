@@ -35,3 +35,10 @@ pub fn skip(status: u8) -> ! {
     // SAFETY: it has no preconditions, unlike `exit` within an exit handler.
     unsafe { libc::_exit(status.into()) }
 }
+
+/// Goes on exiting with another status, from within an action of [`call`]. Unlike skipping the
+/// rest of the exit, this still writes out what the program has printed.
+pub fn change_status(status: i32) -> ! {
+    // SAFETY: actions run only under glibc, whose `exit` may be called from an exit handler.
+    unsafe { libc::exit(status) }
+}

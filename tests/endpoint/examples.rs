@@ -1,4 +1,4 @@
-use crate::harness::isolated;
+use crate::harness::{isolated, isolated_with};
 
 #[path = "../../examples/own_backend.rs"]
 mod own_backend;
@@ -15,8 +15,8 @@ fn the_worker_pool_sorts_every_list() {
 }
 
 #[test]
-fn an_outside_backend_conforms_and_carries_mpi() {
-    if let Some(output) = isolated(|| own_backend::main().unwrap()) {
+fn an_outside_backend_conforms_and_carries_checked_mpi() {
+    if let Some(output) = isolated_with(&[("WEFT_CHECK", "on")], || own_backend::main().unwrap()) {
         assert!(output.contains("rank 0 heard from rank 2 over unix"), "{output}");
     }
 }

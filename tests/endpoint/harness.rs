@@ -58,6 +58,14 @@ pub(crate) use timed_tests;
 /// Runs `test` in a process that runs no other, and gives what it printed. In that process, and in
 /// any that it starts with its own arguments, the answer is `None`.
 pub fn isolated(test: impl FnOnce() + Send + 'static) -> Option<String> {
+    isolated_with(&[], test)
+}
+
+/// Like [`isolated`], with further variables in that process's environment.
+pub fn isolated_with(
+    variables: &[(&str, &str)],
+    test: impl FnOnce() + Send + 'static,
+) -> Option<String> {
     if std::env::var_os("TEST_IS_ISOLATED").is_some() {
         timed(test);
         return None;
@@ -65,6 +73,7 @@ pub fn isolated(test: impl FnOnce() + Send + 'static) -> Option<String> {
     let output = Command::new(std::env::current_exe().unwrap())
         .args(["--exact", std::thread::current().name().unwrap(), "--nocapture"])
         .env("TEST_IS_ISOLATED", "1")
+        .envs(variables.iter().copied())
         .stdin(Stdio::null())
         .output()
         .unwrap();

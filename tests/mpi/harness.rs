@@ -19,9 +19,17 @@ pub fn is_rank() -> bool {
 
 /// Runs the current test in each of `ranks` processes.
 pub fn launch(ranks: u32) -> Output {
+    launch_with(&[], ranks)
+}
+
+/// Like [`launch`], with options for the launcher.
+pub fn launch_with(options: &[&str], ranks: u32) -> Output {
     let test = thread::current().name().unwrap().to_owned();
     let mut launcher = Command::new(env!("CARGO_BIN_EXE_weft"));
-    launcher.args(["run", "-n", &ranks.to_string()]).arg(std::env::current_exe().unwrap());
+    launcher
+        .args(["run", "-n", &ranks.to_string()])
+        .args(options)
+        .arg(std::env::current_exe().unwrap());
     launcher.args(["--exact", &test, "--nocapture"]).env("MPI_TEST_RANK", "1");
     let launcher = launcher.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let launcher = launcher.spawn().unwrap();

@@ -1,6 +1,7 @@
 //! The safe API for MPI, with ranks that are processes under the launcher, and threads.
 
 mod caching;
+mod checking;
 mod collectives;
 mod communicators;
 mod ending;

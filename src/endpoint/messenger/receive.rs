@@ -31,6 +31,19 @@ impl Offer {
     pub fn len(&self) -> u64 {
         self.len
     }
+
+    /// Tells it from every other offer.
+    pub fn name(&self) -> (Peer, u64) {
+        (self.peer, self.send)
+    }
+
+    /// The message, if it is short enough to have come inside its offer.
+    pub fn inline(&self) -> &[u8] {
+        match &self.opening {
+            Opening::Inline(words) => &words.as_bytes()[..self.len as usize],
+            _ => &[],
+        }
+    }
 }
 
 pub struct Incoming {

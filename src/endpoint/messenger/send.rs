@@ -34,7 +34,7 @@ pub enum Mode {
 }
 
 /// A send that is still pending.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SendId(Key);
 
 pub struct Outgoing {

@@ -4,7 +4,7 @@ use std::any::type_name;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::data::zeroed;
+use super::data::{entering, number_in, zeroed};
 use super::{Buffer, Data, abort_on_panic};
 use crate::datatype::Sink;
 use crate::mpi::raw::{self, MessageId, RequestId, SendMode};
@@ -22,7 +22,7 @@ macro_rules! sends {
         ) -> Result<()> {
             // SAFETY: the data stays borrowed until the send is complete.
             let (source, to, tag) = (unsafe { data.source() }, to.into(), tag.into());
-            let enter = |comm: &Self| comm.enter(&$call);
+            let enter = entering(&$call, data);
             self.blocking(|| raw::send_as(enter, self, &source, to, tag, SendMode::$mode))
         }
     )*};
@@ -50,9 +50,9 @@ impl Communicator {
         from: impl Into<Rank>,
         tag: impl Into<Tag>,
     ) -> Result<Status> {
+        let enter = entering(&"MPI_Recv", &*buffer);
         // SAFETY: the buffer stays borrowed until the receive is complete.
         let (sink, from, tag) = (unsafe { buffer.sink() }, from.into(), tag.into());
-        let enter = |comm: &Self| comm.enter(&"MPI_Recv");
         self.blocking(|| raw::recv_as(enter, self, sink, from, tag).into_result())
     }
 
@@ -91,6 +91,7 @@ impl Communicator {
         from: (impl Into<Rank>, impl Into<Tag>),
     ) -> Result<Status> {
         let _call = self.enter(&"MPI_Sendrecv");
+        self.declare([number_in(data), number_in(&*buffer)]);
         // SAFETY: both stay borrowed until the exchange is complete.
         let (source, sink) = unsafe { (data.source(), buffer.sink()) };
         let (to, from) = (envelope(to), envelope(from));
@@ -104,7 +105,7 @@ impl Communicator {
         to: (impl Into<Rank>, impl Into<Tag>),
         from: (impl Into<Rank>, impl Into<Tag>),
     ) -> Result<Status> {
-        let _call = self.enter(&"MPI_Sendrecv_replace");
+        let _call = entering(&"MPI_Sendrecv_replace", &*buffer)(self);
         // SAFETY: the buffer stays borrowed until the exchange is complete.
         let (sink, to, from) = (unsafe { buffer.sink() }, envelope(to), envelope(from));
         self.blocking(|| raw::sendrecv_replace(self, sink, to, from).into_result())
@@ -181,7 +182,7 @@ impl Message {
 
     /// Receives it, as [`Communicator::recv`] does.
     pub fn recv<K>(mut self, buffer: &mut (impl Buffer<K> + ?Sized)) -> Result<Status> {
-        let _call = self.comm.enter(&"MPI_Mrecv");
+        let _call = entering(&"MPI_Mrecv", &*buffer)(&self.comm);
         // SAFETY: the buffer stays borrowed until the receive is complete.
         let sink = unsafe { buffer.sink() };
         let result = abort_on_panic(|| {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::datatype::{self, Datatype, Primitive, Sink, Source};
-use crate::mpi::{Error, ErrorClass, Memory, Result};
+use crate::mpi::raw::{Entered, Name};
+use crate::mpi::{Communicator, Error, ErrorClass, Memory, Result};
 use sealed::{Heap, Inline, Readable, Through, Viewed, Writable};
 
 /// Something that can be sent: a number, array, slice, string or struct that is [`IntoBytes`] and
@@ -43,6 +44,11 @@ mod sealed {
         /// Dropping it may run a user's destructor.
         const HAS_DESTRUCTOR: bool;
 
+        /// The kind of number that it is made of, if it is plain to see.
+        fn number() -> Option<super::Primitive> {
+            None
+        }
+
         /// # Safety
         /// `self` must not be moved, changed or dropped while the result is in use.
         unsafe fn source(&self) -> Source;
@@ -57,6 +63,10 @@ mod sealed {
 
 impl<T: IntoBytes + Immutable + ?Sized> Readable<Inline> for T {
     const HAS_DESTRUCTOR: bool = needs_drop::<T>();
+
+    fn number() -> Option<Primitive> {
+        number_named(std::any::type_name::<T>())
+    }
 
     #[inline(always)]
     unsafe fn source(&self) -> Source {
@@ -75,6 +85,41 @@ impl<T: FromBytes + IntoBytes + Immutable + ?Sized> Writable<Inline> for T {
     }
 }
 
+/// What a type of this name is, or holds in arrays. Bytes may stand for anything, so they do not count.
+fn number_named(name: &str) -> Option<Primitive> {
+    use Primitive::*;
+    Some(match name.trim_start_matches('[').split([';', ']']).next()? {
+        "i16" => Int16,
+        "u16" => Uint16,
+        "i32" => Int32,
+        "u32" => Uint32,
+        "i64" | "isize" => Int64,
+        "u64" | "usize" => Uint64,
+        "f32" => Float,
+        "f64" => Double,
+        _ => return None,
+    })
+}
+
+/// Tells the kind of number in such data.
+#[inline(always)]
+pub(super) fn number_in<K, D: Data<K> + ?Sized>(_: &D) -> fn() -> Option<Primitive> {
+    D::number
+}
+
+/// Enters a call that sends or receives such data.
+#[inline(always)]
+pub(super) fn entering<K, D: Data<K> + ?Sized>(
+    name: Name,
+    _: &D,
+) -> impl FnOnce(&Communicator) -> Entered + use<K, D> {
+    move |comm| {
+        let call = comm.enter(name);
+        comm.declare([D::number; 2]);
+        call
+    }
+}
+
 macro_rules! readable_target {
     ($(<$($param:ident $(: ?$sized:ident)?),*> $pointer:ty as $kind:ty => $target:ty as $inner:ty;)*) => {$(
         impl<$($param $(: ?$sized)?),*> Readable<$kind> for $pointer
@@ -82,6 +127,10 @@ macro_rules! readable_target {
             $target: Readable<$inner>,
         {
             const HAS_DESTRUCTOR: bool = <$target as Readable<$inner>>::HAS_DESTRUCTOR;
+
+            fn number() -> Option<Primitive> {
+                <$target as Readable<$inner>>::number()
+            }
 
             #[inline(always)]
             unsafe fn source(&self) -> Source {

@@ -121,6 +121,7 @@ impl Drop for Mpi {
         } else if !(self.launched && self.finalize_on_success()) {
             // A caller who wants the error calls `finalize`.
             let _ = self.ending()();
+            self.world.runtime().verdict().unwrap_or_else(crate::mpi::check::fail_at_exit);
         }
     }
 }
@@ -190,8 +191,6 @@ impl Builder {
             let bootstrap = self.bootstrap.map_or_else(boot::from_environment, Ok)?;
             (Runtime::join(self.endpoint, bootstrap)?, None)
         };
-        world.set_name("MPI_COMM_WORLD");
-        own.set_name("MPI_COMM_SELF");
         world.runtime().send_buffer.attach(Attachment { address: 0, size: self.buffered_limit })?;
         Ok(Mpi { launched: from_launcher && world.size() > 1, world, own, finished: false, job })
     }

@@ -85,6 +85,7 @@ unsafe fn start_send<K, B: Data<K>>(
     tag: Tag,
     mode: SendMode,
 ) -> Result<RequestId> {
+    comm.declare([B::number; 2]);
     // SAFETY: by the terms of `Start`.
     raw::isend(comm, &unsafe { B::source(data) }, to, tag, mode)
 }
@@ -96,6 +97,7 @@ unsafe fn start_receive<K, B: Buffer<K>>(
     tag: Tag,
     _: SendMode,
 ) -> Result<RequestId> {
+    comm.declare([B::number; 2]);
     // SAFETY: by the terms of `Start`.
     raw::irecv(comm, unsafe { B::sink(buffer) }, from, tag)
 }
@@ -171,7 +173,7 @@ impl Message {
         mut self,
         buffer: B,
     ) -> Result<Request<B>, Failed<B>> {
-        let _call = self.comm.enter(&"MPI_Imrecv");
+        let _call = super::data::entering(&"MPI_Imrecv", &buffer)(&self.comm);
         let mut request = Request::idle(&self.comm, buffer, true);
         // SAFETY: an active request leaves its buffer alone.
         let started = request.begin(|_, buffer| self.start(unsafe { B::sink(buffer) }));

@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 
 use smallvec::SmallVec;
 
+use super::data::entering;
 use super::lists::sealed::Handle;
 use super::{Buffer, Data, Message, abort_on_panic};
 use crate::datatype::Sink;
@@ -106,7 +107,7 @@ impl<'scope> Scope<'scope, '_> {
         to: impl Into<Rank>,
         tag: impl Into<Tag>,
     ) -> Result<Pending<'scope>> {
-        self.send(|comm| comm.enter(&"MPI_Isend"), data, to.into(), tag.into(), SendMode::Standard)
+        self.send(entering(&"MPI_Isend", data), data, to.into(), tag.into(), SendMode::Standard)
     }
 
     /// Starts an [`ssend`](Communicator::ssend).
@@ -116,13 +117,7 @@ impl<'scope> Scope<'scope, '_> {
         to: impl Into<Rank>,
         tag: impl Into<Tag>,
     ) -> Result<Pending<'scope>> {
-        self.send(
-            |comm| comm.enter(&"MPI_Issend"),
-            data,
-            to.into(),
-            tag.into(),
-            SendMode::Synchronous,
-        )
+        self.send(entering(&"MPI_Issend", data), data, to.into(), tag.into(), SendMode::Synchronous)
     }
 
     /// Starts a [`recv`](Communicator::recv).
@@ -134,7 +129,7 @@ impl<'scope> Scope<'scope, '_> {
         tag: impl Into<Tag>,
     ) -> Result<Pending<'scope, B>> {
         let (from, tag) = (from.into(), tag.into());
-        let enter = |comm: &Communicator| comm.enter(&"MPI_Irecv");
+        let enter = entering(&"MPI_Irecv", &*buffer);
         self.receive(buffer, |sink| raw::irecv_as(enter, self.ledger.comm, sink, from, tag))
     }
 
@@ -144,7 +139,7 @@ impl<'scope> Scope<'scope, '_> {
         buffer: &'scope mut B,
         mut message: Message,
     ) -> Result<Pending<'scope, B>> {
-        let _call = self.ledger.comm.enter(&"MPI_Imrecv");
+        let _call = entering(&"MPI_Imrecv", &*buffer)(self.ledger.comm);
         if !self.ledger.comm.is_of_same_rank(&message.comm) {
             let text = "the message was probed by another rank of this process; receive it there";
             return self.ledger.comm.report(Err(Error::new(ErrorClass::Comm, text)));

@@ -128,7 +128,7 @@ impl<'a> Blocks<'a> {
     }
 
     #[inline]
-    fn check(&self, needed: u32) -> Result<()> {
+    pub(super) fn check(&self, needed: u32) -> Result<()> {
         let lengths = match self.shape {
             Shape::Uniform(count, datatype) => {
                 let total = count.saturating_mul(needed.into());
@@ -199,6 +199,10 @@ impl<'a> Blocks<'a> {
     #[inline]
     pub(super) fn source(&self, rank: u32) -> Result<Source> {
         Ok(self.sink(rank)?.as_source())
+    }
+
+    pub(super) fn datatype(&self, rank: u32) -> &'a Datatype {
+        self.place(rank).2
     }
 
     /// The packed size of one of the blocks that were checked.

@@ -93,6 +93,9 @@ impl Collective<'_> {
     #[inline(never)]
     fn run_in_full(self, comm: &Communicator) -> Result<()> {
         let mut call = Call::start(comm, self.name());
+        if comm.runtime().is_observed() {
+            self.observe(comm)?;
+        }
         let ended = comm.runtime().block_on_pinned(pin!(self.dispatch(&mut call)));
         call.finish(ended)
     }

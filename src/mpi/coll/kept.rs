@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::call::{Call, Form, Ticket};
 use super::collective::Collective;
 use super::host::Site;
+use crate::mpi::check::{Agreement, Watched};
+use crate::mpi::engine::completion::Completion;
 use crate::mpi::engine::request::RequestId;
 use crate::mpi::op::{Op, UserFunction};
 use crate::mpi::{Communicator, Result};
@@ -85,6 +87,9 @@ impl Kept {
     pub fn persist(self, comm: &Communicator) -> Result<RequestId> {
         let (series, runtime) = (Series::new(comm), comm.runtime());
         self.collective.check(comm)?;
+        if runtime.is_checked() {
+            Agreement::on(comm, &self.collective.traffic(comm))?;
+        }
         let kept = Arc::new(self);
         let start = move || series.start(Arc::clone(&kept));
         runtime.persistent(runtime.label_of(comm), Arc::new(start))
@@ -99,12 +104,26 @@ impl Kept {
     ) -> Result<RequestId> {
         self.collective.check(comm)?;
         let (own, runtime) = (comm.clone(), comm.runtime());
-        runtime.spawn(runtime.label_of(comm), async move {
-            let site = site.as_deref().unwrap_or(own.site(Form::Nonblocking));
-            let mut call = Call::new(&own, self.collective.name(), ticket).at(site);
+        let (mut agreement, mut watched) = (None, None);
+        if runtime.is_observed() {
+            let traffic = self.collective.traffic(comm);
+            traffic.record(comm);
+            agreement = site.is_none().then(|| Agreement::begin(comm, &traffic)).flatten();
+            watched = runtime.is_checked().then(|| Watched::on(comm).sending(traffic.constant));
+        }
+        let request = runtime.spawn(runtime.label_of(comm), async move {
+            let mut call = Call::new(&own, self.collective.name(), ticket);
+            // Turns at a site are taken as calls are started, so one that waits first gets none.
+            if agreement.is_none() {
+                call = call.at(site.as_deref().unwrap_or(own.site(Form::Nonblocking)));
+            } else if let Err(error) = Agreement::reach(agreement).await {
+                return Completion::failed(error);
+            }
             let ended = self.collective.clone().dispatch(&mut call).await;
             call.finish(ended).into()
-        })
+        })?;
+        watched.into_iter().for_each(|watched| runtime.watch(request, watched));
+        Ok(request)
     }
 }
 

@@ -27,6 +27,7 @@ mod round;
 mod scratch;
 mod shares;
 mod table;
+mod traffic;
 mod tree;
 
 use super::op::Op;

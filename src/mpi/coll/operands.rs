@@ -45,6 +45,15 @@ impl<'a> Operands<'a> {
         self.count
     }
 
+    pub(super) fn datatype(&self) -> &'a Datatype {
+        self.datatype
+    }
+
+    /// The send buffer, unless it is `MPI_IN_PLACE`.
+    pub(super) fn sent(&self) -> Result<Option<Source>> {
+        self.send.map(|send| Ok(self.items(send, self.count)?.as_source())).transpose()
+    }
+
     pub(super) fn is_in_place(&self) -> bool {
         self.send.is_none()
     }

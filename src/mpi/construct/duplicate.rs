@@ -1,6 +1,7 @@
 //! Duplicates, made with or without waiting.
 
 use super::{Census, Draft, Side};
+use crate::mpi::check::{Agreement, Traffic};
 use crate::mpi::communicator::ContextIds;
 use crate::mpi::engine::request::RequestId;
 use crate::mpi::{Communicator, Group, Result};
@@ -46,7 +47,9 @@ pub fn idup(comm: &Communicator) -> Result<(Communicator, RequestId)> {
     let copy = comm.copy(draft, ContextIds::awaited(), Some(ContextIds::awaited()));
     let copy = copy.copying_attributes(comm);
     let (original, awaiting) = (comm.clone(), copy.clone());
+    let agreement = Agreement::begin(comm, &Traffic::default());
     let learn = async move {
+        Agreement::reach(agreement).await?;
         let (own, remote) = Census::take(&original, number, &entry).await?.ids(own_column);
         awaiting.local().learn_contexts(own);
         remote.into_iter().for_each(|remote| awaiting.learn_contexts(remote));

@@ -70,7 +70,7 @@ impl Resource {
     }
 
     /// A number that is the same for the ranks that use the same instance.
-    pub(super) fn instance(self, comm: &Communicator) -> Option<u64> {
+    pub(crate) fn instance(self, comm: &Communicator) -> Option<u64> {
         let runtime = comm.runtime();
         let name = match self {
             Job => runtime.job_identity.to_string(),

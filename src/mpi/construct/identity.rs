@@ -3,7 +3,7 @@
 
 use zerocopy::IntoBytes;
 
-use super::team::out_of_step;
+use super::team::{out_of_step, words_of};
 use crate::mpi::engine::runtime::Runtime;
 use crate::mpi::{Group, Result};
 
@@ -12,9 +12,7 @@ impl Runtime {
     pub(super) fn introduce(&self, group: &Group) -> Result<Vec<u64>> {
         let cards = group.processes().map(|process| Ok(format!("{} ", self.card(process)?)));
         let text: String = cards.collect::<Result<_>>()?;
-        let mut words = vec![u64::from_le_bytes([b' '; 8]); text.len().div_ceil(8)];
-        words.as_mut_bytes()[..text.len()].copy_from_slice(text.as_bytes());
-        Ok(words)
+        Ok(words_of(&text))
     }
 
     /// The group with these cards or, if there are none, these identities. This process is not in it.

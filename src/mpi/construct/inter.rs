@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Census, Draft, Roll, Side, Team};
+use crate::mpi::check::Agreement;
 use crate::mpi::communicator::ContextIds;
 use crate::mpi::engine::point_to_point::check_tag;
 use crate::mpi::engine::runtime::Runtime;
@@ -75,6 +76,7 @@ pub fn intercomm_create(
 ) -> Result<Communicator> {
     local.require_intra("an intercommunicator")?;
     let team = Team::collective(local, local.next_collective());
+    Agreement::on_call(local)?;
     let bridge = || bridge.and_then(|(comm, rank, tag)| Bridge::new(comm, rank, tag));
     Ok(connect(local.runtime(), team, local.group(), leader, bridge)?.inheriting(local))
 }

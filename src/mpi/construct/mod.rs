@@ -13,6 +13,7 @@ mod team;
 
 use std::sync::Arc;
 
+use super::check::Agreement;
 use super::communicator::ContextIds;
 use super::engine::context::Context;
 use super::engine::runtime::Runtime;
@@ -21,7 +22,7 @@ pub use duplicate::idup;
 pub use from_group::{comm_from_group, intercomm_from_groups};
 pub use hardware::{Resource, guiding_resource, hardware_info, name_resource};
 pub use inter::intercomm_create;
-pub(crate) use team::Team;
+pub(crate) use team::{Team, text_of, words_of};
 
 /// This rank's contexts for a communicator in the making.
 struct Draft {
@@ -113,8 +114,20 @@ impl Census {
     }
 
     fn take_now(comm: &Communicator, entry: &[u64]) -> Result<Self> {
-        comm.runtime().block_on(Self::take(comm, comm.next_collective(), entry))
+        let number = comm.next_collective();
+        Agreement::on_call(comm)?;
+        comm.runtime().block_on(Self::take(comm, number, entry))
     }
+}
+
+/// Every rank's entry, under the tag of a collective. An intercommunicator's other group comes last.
+pub(crate) async fn gather_from_all(
+    comm: &Communicator,
+    tag: u32,
+    entry: &[u64],
+) -> Result<Vec<u64>> {
+    let Census { own, remote } = Census::take(comm, tag, entry).await?;
+    Ok(own.words.into_iter().chain(remote.into_iter().flat_map(|roll| roll.words)).collect())
 }
 
 impl Communicator {

@@ -223,6 +223,18 @@ impl Drop for Open<'_> {
     }
 }
 
+/// Text as words, filled up with spaces.
+pub fn words_of(text: &str) -> Vec<u64> {
+    let mut words = vec![u64::from_le_bytes([b' '; 8]); text.len().div_ceil(8)];
+    words.as_mut_bytes()[..text.len()].copy_from_slice(text.as_bytes());
+    words
+}
+
+/// Undoes [`words_of`], for a text that does not end in a space.
+pub fn text_of(words: &[u64]) -> String {
+    String::from_utf8_lossy(words.as_bytes()).trim_end_matches(' ').into()
+}
+
 #[cold]
 pub fn out_of_step() -> Error {
     let message = "another rank is not making the same communicator; check that all ranks make \

@@ -95,7 +95,11 @@ impl Line {
         let runtime = self.0.runtime();
         self.say(text)?;
         let (nothing, to) = (Source::empty(), Rank::from(0));
-        let tripwire = raw::isend(&self.0, &nothing, to, TRIPWIRE.into(), SendMode::Synchronous)?;
+        let tripwire = Send::new(&self.0, Channel::PointToPoint, to, TRIPWIRE.into())?.start(
+            &nothing,
+            SendMode::Synchronous,
+            crate::transport::Urgency::Soon,
+        )?;
         let answer = patiently(|| {
             let is_gone = runtime.test(tripwire, Harvest::Peek).is_some();
             match self.hear()? {

@@ -10,6 +10,7 @@ use crate::datatype::{Sink, copy_bytes};
 use crate::endpoint::driver::{Errand, Halt, Ticket};
 use crate::endpoint::messenger::{Fate, Handler, Label, Messenger, Offer, Token};
 use crate::endpoint::{self, Peer};
+use crate::mpi::check::Note;
 use crate::mpi::group::Process;
 use crate::mpi::{Error, ErrorClass, Status};
 use crate::support::table::Key;
@@ -110,6 +111,14 @@ impl Engine {
         queues.matchers.get_mut(usize::from(label.channel))
     }
 
+    #[inline(never)]
+    fn message_for_no_context(&mut self, from: Peer, label: Label, payload: &[u8]) -> Fate {
+        if label.channel == Note::CHANNEL {
+            self.take_note(from, label, payload);
+        }
+        self.hook.message(from, label, payload)
+    }
+
     fn ended(&mut self, token: Token, result: Result<(), endpoint::Error>) {
         let Some(request) = Key::from_bits(token) else {
             let result = result.map_err(|error| self.explain(error));
@@ -128,7 +137,7 @@ impl Handler for Engine {
     fn message(&mut self, from: Peer, label: Label, payload: &[u8]) -> Fate {
         let envelope = Pattern::exact(label.words[1]);
         let Some(matcher) = self.matcher_for(label) else {
-            return self.hook.message(from, label, payload);
+            return self.message_for_no_context(from, label, payload);
         };
         let Some(request) = matcher.posted.take(envelope) else {
             keep(&mut matcher.unexpected, from, envelope, payload);
@@ -140,14 +149,19 @@ impl Handler for Engine {
 
     fn offer(&mut self, label: Label, offer: &Offer) -> Option<(Sink, Token)> {
         let envelope = Pattern::exact(label.words[1]);
+        let is_last_chance = self.check_offer(label, offer);
         let Some(matcher) = self.matcher_for(label) else {
             return Some(self.hook.offer(label, offer));
         };
         let Some(request) = matcher.posted.take(envelope) else {
+            if is_last_chance {
+                return Some((Sink::empty(), 0));
+            }
             let body = Body::Offered(Box::new(offer.clone()));
             matcher.unexpected.push(envelope, Arrival { envelope, body });
             return None;
         };
+        self.requests.check_match(offer, request);
         Some((self.requests.matched(request, status(envelope, offer.len())), request.to_bits()))
     }
 
@@ -155,9 +169,12 @@ impl Handler for Engine {
         let select =
             |arrival: &Arrival| matches!(&arrival.body, Body::Offered(offer) if is_it(offer));
         let envelope = Pattern::exact(label.words[1]);
-        self.matcher_for(label)
-            .and_then(|matcher| matcher.unexpected.withdraw(envelope, select))
-            .is_some()
+        let matcher = self.matcher_for(label);
+        let arrival = matcher.and_then(|matcher| matcher.unexpected.withdraw(envelope, select));
+        if let Some(Arrival { body: Body::Offered(offer), .. }) = &arrival {
+            self.requests.ledger.iter_mut().for_each(|ledger| ledger.retract(offer));
+        }
+        arrival.is_some()
     }
 
     fn set_aside(&mut self, from: Peer, label: Label) -> bool {

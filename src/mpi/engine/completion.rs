@@ -149,6 +149,12 @@ impl Requests {
             _ => {
                 let error = request.error.clone().map(|error| error.labelled(request.label));
                 let completion = Completion::of(request.status, error);
+                if let Some(ledger) = &mut self.ledger {
+                    ledger.conclude(key);
+                }
+                if let Some(receives) = &mut self.uncounted {
+                    receives.end(key, completion.status.bytes);
+                }
                 if harvest == Harvest::Take {
                     self.table.remove(key);
                 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::completion::Completion;
 use super::request::{RequestId, Starter, Work};
 use super::runtime::Runtime;
+use crate::mpi::check::{Watched, call_name};
 use crate::mpi::{Communicator, Error, ErrorClass, Result, Status};
 use crate::support::table::Key;
 
@@ -73,7 +74,13 @@ impl Runtime {
     pub(super) fn add_request(&self, label: u32, work: impl FnOnce() -> Work) -> Result<Key> {
         self.driver.with(|core| {
             core.handler.requests.check_room()?;
-            Ok(core.handler.requests.add(work(), Status::EMPTY, label))
+            let (requests, work) = (&mut core.handler.requests, work());
+            let is_active = !matches!(work, Work::Persistent { .. });
+            let key = requests.add(work, Status::EMPTY, label);
+            if is_active && requests.ledger.is_some() {
+                requests.watch(key.into(), Watched::new(call_name().into()));
+            }
+            Ok(key)
         })
     }
 }

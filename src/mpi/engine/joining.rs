@@ -1,7 +1,8 @@
 //! What ranks tell each other through their launcher.
 //!
 //! Every rank publishes its address. Rank 0 puts its preamble and the job's random key in front,
-//! in hexadecimal and separated by spaces. The preamble comes first in every release.
+//! in hexadecimal, and then what it observes, all separated by spaces. The preamble comes first in
+//! every release.
 
 use zerocopy::IntoBytes;
 
@@ -26,7 +27,11 @@ pub fn exchange(
         let key = Key::random()
             .map_err(|error| Error::new(ErrorClass::Other, format_args!("getrandom: {error}")))?;
         let preamble = hex::encode(Preamble::own().as_bytes());
-        bootstrap.exchange(&format!("{preamble} {} {address}", key.to_hex()))?;
+        bootstrap.exchange(&format!(
+            "{preamble} {} {} {address}",
+            key.to_hex(),
+            observations(settings)
+        ))?;
         return Ok(key);
     }
     bootstrap.exchange(&address.to_string())?;
@@ -38,7 +43,20 @@ pub fn exchange(
         .ok_or_else(|| fail("it is not running Weft"))?
         .check(likeness)
         .map_err(|why| fail(&why))?;
-    words.next().and_then(Key::from_hex).ok_or_else(|| fail("it published no key"))
+    let key = words.next().and_then(Key::from_hex).ok_or_else(|| fail("it published no key"))?;
+    if words.next() != Some(&observations(settings)) {
+        return Err(fail(
+            "they differ in WEFT_CHECK, WEFT_PROFILE or WEFT_TRACE; set those for the whole job",
+        ));
+    }
+    Ok(key)
+}
+
+/// Which of the settings are on that have the ranks exchange further messages.
+fn observations(settings: &Settings) -> String {
+    [settings.check, settings.profile, !settings.trace.is_empty()]
+        .map(|is_on| if is_on { "1" } else { "0" })
+        .concat()
 }
 
 pub fn address_of(bootstrap: &mut dyn Bootstrap, rank: u32) -> Result<Address> {

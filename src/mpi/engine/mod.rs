@@ -3,6 +3,7 @@
 mod arrival;
 #[allow(unsafe_code)]
 mod awaiting;
+mod checking;
 pub mod completion;
 pub mod context;
 mod indirect;

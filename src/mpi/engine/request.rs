@@ -12,6 +12,8 @@ use super::recall::Receipts;
 use crate::datatype::Sink;
 use crate::endpoint::driver::{Errand, Ticket};
 use crate::endpoint::messenger::SendId;
+use crate::mpi::check::Ledger;
+use crate::mpi::profile::Receives;
 use crate::mpi::{Error, ErrorClass, Result, Status};
 use crate::support::table::{Key, Table};
 
@@ -55,6 +57,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// Has it completed by the general path. No shortcut takes a request that owns something.
+    pub(super) fn bar_shortcuts(&mut self) {
+        self.owned.get_or_insert_with(|| Box::new(Owned { _memory: Box::new(()) }));
+    }
+
     pub fn is_awaited_by_task(&self) -> bool {
         matches!(self.observer, Observer::Task(_))
     }
@@ -129,6 +136,10 @@ pub struct Requests {
     pub errands: VecDeque<Errand>,
     /// The executors' futures that the driver is to wake.
     pub woken: Vec<Ticket>,
+    /// Only with `WEFT_CHECK`.
+    pub ledger: Option<Box<Ledger>>,
+    /// Only while calls are profiled.
+    pub uncounted: Option<Box<Receives>>,
 }
 
 impl Requests {
@@ -332,6 +343,9 @@ impl Requests {
             self.receipts.forget(id);
             return Ok(None);
         }
+        if let Some(ledger) = &mut self.ledger {
+            self.table.find_short(id.0).inspect(|&(key, _)| ledger.forget(key));
+        }
         let (key, request) = self.find(id)?;
         let mut starter = None;
         match &request.work {
@@ -372,6 +386,10 @@ impl Requests {
 
     #[cold]
     fn discard(&mut self, key: Key) {
-        self.table.remove(key);
+        self.ledger.iter_mut().for_each(|ledger| ledger.forget(key));
+        let request = self.table.remove(key);
+        if let Some((receives, request)) = self.uncounted.as_mut().zip(request) {
+            receives.end(key, request.status.bytes);
+        }
     }
 }

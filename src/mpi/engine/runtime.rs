@@ -13,11 +13,12 @@ use crate::Settings;
 use crate::boot::{self, Bootstrap, Parent};
 use crate::endpoint::Builder;
 use crate::endpoint::driver::Driver;
+use crate::mpi::check::{Ledger, Stage};
 use crate::mpi::communicator::ContextIds;
 use crate::mpi::group::{Group, Process};
+use crate::mpi::profile::{self, Output, Profile, Receives};
 use crate::mpi::{Communicator, Error, ErrorClass, Result};
 use crate::status::Page;
-use crate::status::record::Role;
 use crate::support::table::Key;
 use crate::transport::{self, Company, Scan};
 
@@ -33,6 +34,11 @@ pub struct Runtime {
     /// For buffered sends that have no nearer one.
     pub send_buffer: SendBuffer,
     settings: Settings,
+    /// Whether calls are checked or profiled.
+    is_observed: bool,
+    pub(crate) profile: Option<Arc<Profile>>,
+    /// Held from a checked send's note until the send has started.
+    pub(super) announcing: Mutex<()>,
     pub(super) rank: u32,
     pub(super) size: u32,
     pub(super) key: transport::Key,
@@ -78,7 +84,7 @@ impl Runtime {
         mut bootstrap: Box<dyn Bootstrap>,
         page: Option<&'static Page>,
     ) -> Result<Started> {
-        let (rank, size) = (bootstrap.rank(), bootstrap.size());
+        let (rank, size, start) = (bootstrap.rank(), bootstrap.size(), profile::now());
         if rank >= size || size > i32::MAX as u32 {
             return Err(Error::new(
                 ErrorClass::Other,
@@ -97,6 +103,17 @@ impl Runtime {
         let (driver, settings) =
             endpoint.start(Engine { own_rank: rank, size, ..Engine::default() })?;
         let address = driver.with(|core| core.messenger.address());
+        let is_traced = rank == 0 && !settings.trace.is_empty();
+        let trace = is_traced.then(|| Output::create(&settings.trace, bootstrap.as_mut()));
+        let profile = Profile::new(&settings, start, trace.transpose()?);
+        let is_observed = settings.check || profile.is_some();
+        if is_observed {
+            driver.with(|core| {
+                core.handler.observe_calls();
+                core.handler.requests.uncounted = profile.as_ref().map(Receives::new);
+                core.handler.requests.ledger = settings.check.then(|| Box::new(Ledger::new(rank)));
+            });
+        }
         let key = joining::exchange(bootstrap.as_mut(), &address, &settings)?;
         driver.with(|core| core.messenger.admit(Some(key.clone()), Some(rank.into())));
         let observer = page.map(|page| Box::new(Observer::new(page, &settings)));
@@ -110,6 +127,9 @@ impl Runtime {
             transfers: Transfers::default(),
             send_buffer: SendBuffer::default(),
             settings,
+            is_observed,
+            profile,
+            announcing: Mutex::default(),
             rank,
             size,
             job_identity: strangers::first_identity(&key),
@@ -129,14 +149,21 @@ impl Runtime {
         };
         let world = predefined(rank, Group::consecutive(Process(0), size));
         let own = predefined(0, Group::consecutive(Process(rank), 1));
-        world.describe(Role::Communicator, "MPI_COMM_WORLD");
-        own.describe(Role::Communicator, "MPI_COMM_SELF");
+        world.set_name("MPI_COMM_WORLD");
+        own.set_name("MPI_COMM_SELF");
+        runtime.profile.iter().try_for_each(|profile| profile.open(&world))?;
         Ok(Started { world, own })
     }
 
     /// The settings in force.
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// Whether calls are checked or profiled, so that a binding must enter each.
+    #[inline(always)]
+    pub fn is_observed(&self) -> bool {
+        self.is_observed
     }
 
     /// `MPI_APPNUM`
@@ -156,7 +183,7 @@ impl Runtime {
             && (0..comm.size()).all(|rank| comm.group().process(rank).0 < bootstrap.size())
     }
 
-    pub(super) fn bootstrap(&self) -> MutexGuard<'_, Box<dyn Bootstrap>> {
+    pub(crate) fn bootstrap(&self) -> MutexGuard<'_, Box<dyn Bootstrap>> {
         self.bootstrap.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -191,9 +218,18 @@ impl Runtime {
         })
     }
 
+    /// The other ranks that this one has a link to, each with the name of its backend.
+    pub(crate) fn backends(&self) -> Vec<(u32, &'static str)> {
+        self.driver.with(|core| {
+            let backend = |rank| core.messenger.backend_of(core.handler.peer(Process(rank))?);
+            let others = (0..self.size).filter(|&rank| rank != self.rank);
+            others.filter_map(|rank| Some((rank, backend(rank)?))).collect()
+        })
+    }
+
     /// `MPI_Finalize`. Afterwards no buffer is in use, and every call that needs a peer fails.
     pub fn finalize(&self, world: &Communicator) -> Result<()> {
-        self.leave(self.settle(world, || true))
+        self.leave(self.settle(world, || true)).and_then(|()| self.verdict())
     }
 
     /// Leaves the job, without waiting for the other ranks. It is orderly unless `result` is an error.
@@ -205,6 +241,7 @@ impl Runtime {
         });
         if result.is_ok() {
             self.flush();
+            self.check_stage(Stage::Running, || true);
         }
         self.shut_down(finalized());
         if result.is_ok() {
@@ -230,7 +267,13 @@ impl Runtime {
     /// that nobody waited for, or withdraws them if no receive ever will, and ends posted receives.
     /// That is asked under the lock, so nothing of a later user's is touched.
     pub(crate) fn settle(&self, world: &Communicator, is_last: impl Fn() -> bool) -> Result<()> {
+        self.check_stage(Stage::Finalizing, &is_last);
         world.barrier()?;
+        self.profile.iter().try_for_each(|profile| profile.report(world))?;
+        if self.is_checked() {
+            self.check_stage(Stage::Withdrawing, &is_last);
+            world.barrier()?;
+        }
         self.flush();
         let pending = self.driver.with(|core| {
             if !is_last() {
@@ -254,6 +297,7 @@ impl Runtime {
                 core.handler.end_posted(&finalized());
             }
         });
+        self.check_stage(Stage::Running, &is_last);
         Ok(())
     }
 

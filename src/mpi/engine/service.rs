@@ -69,7 +69,7 @@ impl Hook {
     }
 
     /// For a message that is for no context.
-    #[inline(never)]
+    #[inline]
     pub fn message(&mut self, from: Peer, label: Label, payload: &[u8]) -> Fate {
         let service = self.call().filter(|_| label.channel >= FIRST_CHANNEL);
         service.map_or(Fate::Consumed, |service| service.message(from, label, payload))

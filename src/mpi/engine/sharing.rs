@@ -25,10 +25,10 @@ impl Runtime {
         self.driver.with(|core| core.handler.failure.clone()).map_or(Ok(()), Err)
     }
 
-    /// Whether a shortcut may pass the engine by: it has no failure to report and no task to run.
+    /// Whether a shortcut may pass the engine by: it has nothing to report, run or observe.
     #[inline(always)]
     pub(crate) fn is_at_ease(&self) -> bool {
-        self.driver.with(|core| core.handler.failure.is_none() && !core.handler.has_tasks())
+        self.driver.with(|core| core.handler.failure.is_none() && !core.handler.has_concerns())
     }
 
     /// Leave to map one more board for collectives, for as long as it is held.

@@ -20,11 +20,16 @@ use crate::support::table::{Key, Table};
 /// While tasks are alive, one in this many shortcuts gives way to a call that makes progress.
 const SHORTCUTS_PER_PROGRESS: u32 = 16;
 
+/// There are tasks.
+const ANY_TASKS: u8 = 1;
+/// Calls are checked or profiled, which only their general paths see to.
+const OBSERVED: u8 = 2;
+
 #[derive(Default)]
 pub(super) struct Tasks {
     slots: Table<Slot>,
-    /// Whether there are any slots, in a form that one instruction tests.
-    any: bool,
+    /// Why shortcuts may have to give way, in a form that one instruction tests.
+    concerns: u8,
     shortcuts: u32,
     /// The library has shut down, so no task may wait any more.
     closed: bool,
@@ -89,13 +94,29 @@ impl Job for Handle {
 impl Engine {
     #[inline(always)]
     pub(super) fn has_tasks(&self) -> bool {
-        self.tasks.any
+        self.tasks.concerns & ANY_TASKS != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn is_observed(&self) -> bool {
+        self.tasks.concerns & OBSERVED != 0
+    }
+
+    /// Whether it has tasks or is observed.
+    #[inline(always)]
+    pub(super) fn has_concerns(&self) -> bool {
+        self.tasks.concerns != 0
+    }
+
+    /// Has the shortcuts of the program's calls decline from now on.
+    pub(super) fn observe_calls(&mut self) {
+        self.tasks.concerns |= OBSERVED;
     }
 
     /// Whether a shortcut must give way to the general path, which runs tasks.
     #[inline(always)]
     pub(super) fn tasks_want_a_turn(&mut self) -> bool {
-        if !self.has_tasks() {
+        if !self.has_concerns() {
             return false;
         }
         self.count_shortcut()
@@ -106,6 +127,7 @@ impl Engine {
         self.tasks.shortcuts = self.tasks.shortcuts.wrapping_add(1);
         self.tasks.shortcuts.is_multiple_of(SHORTCUTS_PER_PROGRESS)
             || !self.requests.errands.is_empty()
+            || self.is_observed()
     }
 }
 
@@ -158,7 +180,7 @@ impl Runtime {
     ) {
         let slot = Slot { body: None, woken: false, request };
         let key = self.driver.with(|core| {
-            core.handler.tasks.any = true;
+            core.handler.tasks.concerns |= ANY_TASKS;
             core.handler.tasks.slots.insert(slot)
         });
         let handle = Arc::new(Handle { runtime: Arc::downgrade(self), key });
@@ -202,7 +224,9 @@ impl Runtime {
                 let cut_short = || Completion::of(Status::EMPTY, failure.clone());
                 requests.settle(request, completion.unwrap_or_else(cut_short));
             }
-            tasks.any = tasks.slots.len() != 0;
+            if tasks.slots.len() == 0 {
+                tasks.concerns &= !ANY_TASKS;
+            }
         });
     }
 

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::team::{Team, Turn};
 use super::{Encoding, FileView, Hints, Mode, OpenFile, Shared, directly, not_negative, two_phase};
 use crate::datatype::{Datatype, External32, Sink, Source};
+use crate::mpi::calls;
+use crate::mpi::check::{Agreement, Traffic, Watched};
 use crate::mpi::coll::Scratch;
 use crate::mpi::engine::request::RequestId;
 use crate::mpi::{Error, ErrorClass, Result, Status};
@@ -72,12 +74,18 @@ pub struct Split {
 impl OpenFile {
     /// The blocking form.
     pub fn access(&self, access: Access) -> Result<Status> {
-        self.block_on(self.prepare(access)?.run())
+        self.block_on(self.prepare(access, true)?.run())
     }
 
     /// The nonblocking form. An ordered access waits until all ranks have started it.
     pub fn start(&self, access: Access) -> Result<RequestId> {
-        let (job, runtime) = (self.prepare(access)?, self.comm().runtime());
+        let (job, runtime) = (self.prepare(access, false)?, self.comm().runtime());
+        let watched = match &job.transfer {
+            Transfer::Write(source) if runtime.is_checked() => {
+                Some(Watched::on(self.comm()).sending(vec![source.clone()]))
+            }
+            _ => None,
+        };
         if let Some(fault) = job.fault.clone() {
             // The other ranks must hear of it, although this one gets no request.
             runtime.detach(async { drop(job.run().await) });
@@ -96,7 +104,13 @@ impl OpenFile {
                 })
                 .into()
         };
-        if collective { runtime.spawn(label, future) } else { runtime.spawn_local(label, future) }
+        let request = if collective {
+            runtime.spawn(label, future)
+        } else {
+            runtime.spawn_local(label, future)
+        }?;
+        watched.into_iter().for_each(|watched| runtime.watch(request, watched));
+        Ok(request)
     }
 
     /// The first half of a split collective.
@@ -122,15 +136,30 @@ impl OpenFile {
 
     /// Checks an access and moves the pointers. A collective one that is wrong on this rank still
     /// takes part, with a fault and no data.
-    fn prepare(&self, access: Access) -> Result<Job> {
+    fn prepare(&self, access: Access, is_blocking: bool) -> Result<Job> {
         let Access { at, transfer, datatype, collective, refusal } = access;
+        if self.comm().runtime().is_observed() {
+            let len = transfer.len();
+            if transfer.is_write() {
+                calls::count_bytes(len, 0)
+            } else {
+                calls::count_bytes(0, len)
+            }
+        }
+        let (turn, mut agreement) = (collective.then(|| Turn::take(self.comm())), None);
+        if collective && (is_blocking || at == At::Shared) {
+            Agreement::on_call(self.comm())?;
+        } else if collective {
+            agreement = Agreement::begin(self.comm(), &Traffic::default());
+        }
         let mut state = self.state();
         let mut job = Job {
             file: Arc::clone(&self.0),
             view: Arc::clone(&state.view),
             hints: state.hints,
             atomic: state.atomic,
-            turn: collective.then(|| Turn::take(self.comm())),
+            turn,
+            agreement,
             start: Start::Known(0..0),
             conversion: None,
             fault: None,
@@ -221,6 +250,8 @@ struct Job {
     atomic: bool,
     /// Only if it is collective.
     turn: Option<Turn>,
+    /// The check that a nonblocking one begins with.
+    agreement: Option<Box<Agreement>>,
     start: Start,
     transfer: Transfer,
     conversion: Option<External32>,
@@ -251,6 +282,7 @@ pub(super) struct Passed {
 
 impl Job {
     async fn run(mut self) -> Result<Status> {
+        Agreement::reach(self.agreement.take()).await?;
         let file = Arc::clone(&self.file);
         let team = self.turn.map(|turn| Team { comm: &file.comm, turn });
         let positions = match self.start {

@@ -79,7 +79,10 @@ impl OpenFile {
 
     /// Starts a collective call.
     fn team(&self) -> Team<'_> {
-        Team::start(self.comm())
+        let team = Team::start(self.comm());
+        // It fails only if a rank is lost, which the call itself then finds.
+        let _ = super::check::Agreement::on_call(self.comm());
+        team
     }
 
     fn block_on<T>(&self, future: impl Future<Output = T>) -> T {

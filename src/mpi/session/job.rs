@@ -11,7 +11,7 @@ use crate::boot::{Bootstrap, SharedLink};
 use crate::endpoint;
 use crate::mpi::engine::observer;
 use crate::mpi::raw::{Runtime, Started};
-use crate::mpi::{Error, ErrorClass, Result, controls, dynamic};
+use crate::mpi::{Error, ErrorClass, Result, check, controls, dynamic};
 use crate::status::Page;
 use crate::status::record::Phase;
 use crate::support::at_exit;
@@ -159,6 +159,7 @@ impl Job {
             // All that the program asked for is done, and a rank that is lost gets the blame itself.
             let _ = self.close();
         }
+        self.runtime().verdict().unwrap_or_else(check::fail_at_exit);
     }
 
     /// Where there was no `MPI_Finalize`, the ranks wait for each other now.

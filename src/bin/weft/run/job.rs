@@ -1,6 +1,8 @@
 //! What to start and where, worked out from the command line, host files and Slurm.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Seek, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -30,6 +32,8 @@ pub struct Job {
     pub(super) variables: Vec<Variable>,
     pub(super) binding: Binding,
     pub(super) tag_output: bool,
+    /// Where the trace goes that rank 0 sends.
+    pub(super) trace: Option<File>,
     pub(super) kill_after: Duration,
     pub(super) limits: Limits,
 }
@@ -61,6 +65,7 @@ impl Job {
             limits,
             binding: Binding::default(),
             tag_output: false,
+            trace: None,
             kill_after: DEFAULT_KILL_AFTER,
         }
     }
@@ -69,6 +74,16 @@ impl Job {
     pub(super) fn program_name(&self) -> String {
         let path = std::path::Path::new(&self.apps[0].program);
         path.file_name().unwrap_or_default().to_string_lossy().chars().take(64).collect()
+    }
+
+    /// No text starts the trace afresh, since a script may run one MPI program after another.
+    pub(super) fn add_to_trace(&self, text: &str) -> io::Result<()> {
+        let Some(mut file) = self.trace.as_ref() else { return Ok(()) };
+        if text.is_empty() && file.metadata()?.is_file() {
+            file.set_len(0)?;
+            file.rewind()?;
+        }
+        file.write_all(text.as_bytes())
     }
 
     pub(super) fn leaves_this_host(&self) -> bool {
@@ -144,6 +159,7 @@ pub fn describe(parts: Vec<Options>) -> Result<Job> {
             report: parts.iter().any(|part| part.report_bindings),
         },
         tag_output: parts.iter().any(|part| part.tag_output),
+        trace: None,
         kill_after: Duration::from_secs(parts[0].kill_after.into()),
         limits: Limits::default(),
     };
@@ -184,6 +200,10 @@ pub fn describe(parts: Vec<Options>) -> Result<Job> {
         }
         job.host_of.extend(numbers[host]);
         job.app_of.push(app);
+    }
+    if let Some(path) = parts.iter().rev().find_map(|part| part.trace.as_ref()) {
+        job.trace =
+            Some(File::create(path).with_context(|| format!("--trace: cannot write {path:?}"))?);
     }
     Ok(job)
 }

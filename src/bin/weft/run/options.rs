@@ -77,6 +77,18 @@ pub struct Options {
     #[arg(long)]
     pub(super) preload: bool,
 
+    /// Look for mistakes that usually pass in silence, and fail if there are any
+    #[arg(long)]
+    check: bool,
+
+    /// Print the time, calls and bytes of each MPI function at the end
+    #[arg(long)]
+    profile: bool,
+
+    /// Write a timeline of the job's MPI calls, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub(super) trace: Option<PathBuf>,
+
     /// Start each line of output with its rank and stream
     #[arg(short = 'l', long, alias = "prepend-rank")]
     pub(super) tag_output: bool,
@@ -161,9 +173,15 @@ impl Options {
         Ok(parts)
     }
 
-    /// What `-x` and `-genv` set.
+    /// What `-x` and `-genv` set, and the options that stand for settings.
     pub(super) fn job_variables(&self) -> Result<Vec<Variable>> {
-        variables(&self.export, &self.genv)
+        let mut all = variables(&self.export, &self.genv)?;
+        let switches = [("WEFT_CHECK", self.check), ("WEFT_PROFILE", self.profile)];
+        all.extend(switches.into_iter().filter(|it| it.1).map(|it| (it.0.into(), "on".into())));
+        if let Some(path) = &self.trace {
+            all.push(("WEFT_TRACE".into(), std::path::absolute(path)?.into()));
+        }
+        Ok(all)
     }
 
     /// What `-env` sets.

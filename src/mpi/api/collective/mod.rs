@@ -127,7 +127,11 @@ impl<B: Send + 'static> Collective<B> {
     /// ```
     pub fn init(self, comm: &Communicator) -> Persistent<B> {
         let _call = comm.enter(self.plan.name(Form::Persistent));
-        let (Self { buffers, plan }, series) = (self, Series::new(comm));
+        let (Self { mut buffers, plan }, series) = (self, Series::new(comm));
+        if comm.runtime().is_checked() {
+            // SAFETY: the collective is only looked at. A rank's loss shows again when it is started.
+            let _ = unsafe { plan.describe(comm, &mut buffers, |it| it.agree_but_for_data(comm)) };
+        }
         let has_destructor = plan.has_destructor;
         let start = move |comm: &Communicator, buffers: &mut B| {
             // SAFETY: an active request leaves its buffers alone.

@@ -15,6 +15,8 @@ use crate::mpi::{Communicator, Rank};
 pub struct Plan<B> {
     /// What is sent, and what is received into. One that works in place only has the second.
     memory: unsafe fn(&mut B) -> (Source, Sink),
+    /// The kinds of number in both.
+    numbers: [fn() -> Option<Primitive>; 2],
     pub has_destructor: bool,
     kind: Kind,
 }
@@ -67,7 +69,10 @@ impl Operator {
 impl Collective<()> {
     pub(super) fn without_buffers(kind: Kind) -> Self {
         let memory = |_: &mut ()| (Source::empty(), Sink::empty());
-        Self { buffers: (), plan: Plan { memory, has_destructor: false, kind } }
+        Self {
+            buffers: (),
+            plan: Plan { memory, numbers: [|| None; 2], has_destructor: false, kind },
+        }
     }
 }
 
@@ -79,7 +84,10 @@ impl<B> Collective<B> {
     {
         // SAFETY: by the terms of `describe`.
         let memory = |buffer: &mut B| (Source::empty(), unsafe { B::sink(buffer) });
-        Self { buffers, plan: Plan { memory, has_destructor: B::HAS_DESTRUCTOR, kind } }
+        Self {
+            buffers,
+            plan: Plan { memory, numbers: [B::number; 2], has_destructor: B::HAS_DESTRUCTOR, kind },
+        }
     }
 }
 
@@ -93,7 +101,10 @@ impl<S, R> Collective<(S, R)> {
         // SAFETY: by the terms of `describe`.
         let memory = |both: &mut (S, R)| unsafe { (S::source(&both.0), R::sink(&mut both.1)) };
         let has_destructor = S::HAS_DESTRUCTOR || R::HAS_DESTRUCTOR;
-        Self { buffers: (send, receive), plan: Plan { memory, has_destructor, kind } }
+        Self {
+            buffers: (send, receive),
+            plan: Plan { memory, numbers: [S::number, R::number], has_destructor, kind },
+        }
     }
 }
 
@@ -162,6 +173,7 @@ impl<B> Plan<B> {
         then: impl FnOnce(raw::Collective<'_>) -> T,
     ) -> T {
         use raw::Collective::*;
+        comm.declare(self.numbers);
         let (ranks, [first, second]) = (comm.remote_size() as usize, &mut [None, None]);
         // With no topology the collective fails before it looks at its blocks.
         let degrees =

@@ -244,6 +244,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         // SAFETY: all three outlast their release.
         let (value, expected, result) =
             unsafe { (source(&given[..1]), source(&given[1..]), sink(&mut earlier)) };
+        self.count_bytes(value.len(), result.len());
         self.blocking(to, || self.raw.compare_and_swap(&value, &expected, &result, target))?;
         Ok(earlier[0])
     }
@@ -265,11 +266,20 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
         self.blocking(to, || unsafe { self.start_update(values, Some(earlier), to, how) })
     }
 
+    #[inline]
+    fn count_bytes(&self, sent: u64, received: u64) {
+        if self.comm.runtime().is_observed() {
+            crate::mpi::calls::count_bytes(sent, received);
+        }
+    }
+
     fn start_put(&self, source: &Source, to: Target<'_>) -> Result<()> {
+        self.count_bytes(source.len(), 0);
         self.raw.put(source, to.raw(source.len(), Primitive::Byte))
     }
 
     fn start_get(&self, sink: &Sink, from: Target<'_>) -> Result<()> {
+        self.count_bytes(0, sink.len());
         self.raw.get(sink, from.raw(sink.len(), Primitive::Byte))
     }
 
@@ -284,6 +294,7 @@ impl<T: Copy + FromBytes + IntoBytes + Immutable> Window<T> {
     ) -> Result<()> {
         // SAFETY: by this function's terms.
         let (origin, result) = unsafe { (source(values), earlier.map(|earlier| sink(earlier))) };
+        self.count_bytes(origin.len(), result.as_ref().map_or(0, Sink::len));
         let len = result.as_ref().map_or(origin.len(), Sink::len);
         let (target, datatype) = (to.raw(len, element), element.datatype());
         match &result {

@@ -16,7 +16,7 @@ use super::runtime::Runtime;
 use crate::Settings;
 use crate::endpoint::driver::{Errand, Halt};
 use crate::endpoint::messenger::Messenger;
-use crate::mpi::{Group, calls};
+use crate::mpi::{Group, calls, check};
 use crate::status::record::{Account, Glimpse, Hope, Link, Pulse, Role, Wait};
 use crate::status::{self, Excuse, Page, Visit};
 use crate::support::table::Key;
@@ -32,6 +32,8 @@ const POLL_SHARE: u64 = 200;
 const HEARTBEATS: u32 = 10;
 const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(5);
 const LONGEST_HEARTBEAT: Duration = Duration::from_millis(300);
+/// A send that `WEFT_CHECK` holds is told of after this many times `WEFT_DEADLOCK`.
+const HOLD_PATIENCE: u32 = 3;
 /// A longer name is shown by its end.
 const LONGEST_NAME: usize = 200;
 
@@ -43,6 +45,8 @@ thread_local! {
 pub(super) struct Observer {
     page: &'static Page,
     heartbeat: Duration,
+    /// `None` once a held send has been told of.
+    hold_patience: Option<Duration>,
     /// By context.
     comms: FxHashMap<Key, About>,
     /// What the wait that is about to be described is for.
@@ -82,6 +86,7 @@ impl Observer {
         Self {
             page,
             heartbeat: heartbeat.clamp(SHORTEST_HEARTBEAT, LONGEST_HEARTBEAT),
+            hold_patience: settings.deadlock.map(|after| after.saturating_mul(HOLD_PATIENCE)),
             comms: FxHashMap::default(),
             subject: None,
             sleepers: Vec::new(),
@@ -162,6 +167,17 @@ impl Observer {
         }
     }
 
+    /// Where no deadlock can be proved, a job that relies on buffering would hang in silence.
+    fn mention_held_send(&mut self, rank: u32, halt: &Halt) {
+        if let Some(Sleeper { wait, .. }) = self.sleepers.iter().find(|it| it.id == halt.wait)
+            && let Some(send) = wait.held_send()
+            && let Some(patience) = self.hold_patience.take_if(|after| halt.waited >= *after)
+        {
+            let receiver = send.peers.first().and_then(|&peer| send.comm.member(peer));
+            check::mention_held_send(rank, &wait.call.call, receiver, patience);
+        }
+    }
+
     fn count_look(&mut self, wait: usize) {
         self.sleepers.iter_mut().filter(|it| it.id == wait).for_each(|it| it.has_looked = true);
         if self.sleepers.iter().all(|sleeper| sleeper.has_looked) {
@@ -211,6 +227,7 @@ impl Engine {
             }
             observer.subject = None;
             observer.count_look(halt.wait);
+            observer.mention_held_send(engine.own_rank, halt);
         });
     }
 

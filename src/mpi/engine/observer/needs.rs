@@ -58,13 +58,14 @@ struct Item {
     peer: Option<u32>,
     tag: Option<u32>,
     bytes: u64,
+    is_held: bool,
 }
 
 impl Item {
     fn matching(kind: Kind, context: Key, pattern: Pattern) -> Self {
         let number = |bits: u32| (bits >> 31 == 0).then_some(bits);
         let (peer, tag) = (number(pattern.source()), number(pattern.tag()));
-        Self { kind, context: Some(context), peer, tag, bytes: 0 }
+        Self { kind, context: Some(context), peer, tag, bytes: 0, is_held: false }
     }
 
     /// The library's own messages are told as what they are part of.
@@ -101,7 +102,11 @@ impl Engine {
         observer: &Observer,
         subject: Subject,
     ) -> (Vec<Need>, u64) {
-        let item = |request: &Request| self.item(messenger, observer, request);
+        let held = self.requests.held_sends();
+        let item = |request: &Request| {
+            let is_held = matches!(request.work, Work::Sending(send, _) if held.contains(&send));
+            Some(Item { is_held, ..self.item(messenger, observer, request)? })
+        };
         let all = || self.requests.table.iter().filter_map(|(_, it)| Some((item(it)?, it)));
         // Nothing links a message to its future, but a task leaves its waker with one of each round's.
         let of_futures = |of_tasks: bool| {
@@ -138,8 +143,7 @@ impl Engine {
                         kind,
                         comm: observer.comm(Some(context)),
                         peers,
-                        tag: None,
-                        bytes: 0,
+                        ..Need::default()
                     }],
                     0,
                 );
@@ -178,7 +182,14 @@ impl Engine {
             Work::Receiving => {
                 let status = request.status;
                 let (peer, tag, bytes) = (status.source.get(), status.tag.get(), status.bytes);
-                return Some(Item { kind: Kind::Arrival, context: None, peer, tag, bytes });
+                return Some(Item {
+                    kind: Kind::Arrival,
+                    context: None,
+                    peer,
+                    tag,
+                    bytes,
+                    is_held: false,
+                });
             }
             _ => return None,
         };
@@ -216,21 +227,21 @@ impl Engine {
 fn watched(Cause { context, kind, number }: Cause) -> Item {
     let peer = matches!(kind, Kind::SharedLock | Kind::ExclusiveLock).then_some(number);
     let tag = (kind == Kind::Collective).then_some(number);
-    Item { kind, context: Some(context), peer, tag, bytes: 0 }
+    Item { kind, context: Some(context), peer, tag, bytes: 0, is_held: false }
 }
 
 /// The messages of one collective become one need.
 fn gather(observer: &Observer, items: Vec<Item>) -> (Vec<Need>, u64) {
     let (mut needs, mut places, mut untold) = (Vec::<Need>::new(), FxHashMap::default(), 0);
     for item in items {
-        let Item { kind, context, peer, tag, bytes } = item;
+        let Item { kind, context, peer, tag, bytes, is_held } = item;
         if let Some(&place) = places.get(&item.whole()).filter(|_| item.is_internal()) {
             let need: &mut Need = &mut needs[place];
             need.peers.extend(peer);
         } else if needs.len() < MOST_NEEDS {
             places.extend(item.is_internal().then_some((item.whole(), needs.len())));
             let (comm, peers) = (observer.comm(context), Vec::from_iter(peer));
-            needs.push(Need { kind, comm, peers, tag, bytes });
+            needs.push(Need { kind, comm, peers, tag, bytes, is_held });
         } else {
             untold += 1;
         }

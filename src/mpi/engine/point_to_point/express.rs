@@ -105,6 +105,9 @@ pub fn post(
     comm.runtime().driver.alone(
         #[inline(always)]
         |Core { handler, .. }| {
+            if channel == Channel::PointToPoint && handler.is_observed() {
+                return None;
+            }
             let queues = handler.contexts.get_mut(context)?;
             let matcher = &mut queues.matchers[channel as usize];
             if !matcher.unexpected.is_empty()

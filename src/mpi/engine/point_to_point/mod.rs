@@ -1,6 +1,7 @@
 //! Point-to-point calls, on raw buffers.
 
 pub(crate) mod express;
+mod observed;
 pub mod partitioned;
 mod probe;
 mod receive;
@@ -10,10 +11,11 @@ use std::sync::Arc;
 
 use super::completion::Completion;
 use super::context::Channel::PointToPoint;
-use super::request::{RequestId, Starter, Work};
+use super::request::{RequestId, Work};
 use crate::datatype::{Sink, Source};
-use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Status, Tag};
+use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Status, Tag, calls};
 use crate::transport::Urgency;
+use observed::Ending;
 pub use probe::{MessageId, improbe, iprobe, mprobe, probe};
 pub(crate) use receive::Receive;
 pub(crate) use send::Send;
@@ -49,6 +51,12 @@ pub fn send_as<E>(
         tag: Tag,
         mode: SendMode,
     ) -> Result<()> {
+        if comm.runtime().is_observed() {
+            return finish_send(
+                comm,
+                observed::start_send(comm, source, (to, tag), mode, Ending::Blocking)?,
+            );
+        }
         match Send::new(comm, PointToPoint, to, tag)?.start(source, mode, Urgency::Now)? {
             RequestId::SENT => {
                 comm.runtime().give_tasks_a_turn();
@@ -99,6 +107,10 @@ pub fn isend_as<const RECEIPT: bool, E>(
         tag: Tag,
         mode: SendMode,
     ) -> Result<RequestId> {
+        if comm.runtime().is_observed() {
+            let ending = if RECEIPT { Ending::Cancellable } else { Ending::Nonblocking };
+            return observed::start_send(comm, source, (to, tag), mode, ending);
+        }
         Send::new(comm, PointToPoint, to, tag)?.start_as::<RECEIPT>(source, mode, Urgency::Soon)
     }
     if mode == SendMode::Standard
@@ -126,6 +138,9 @@ pub fn recv_as<E>(
 ) -> Completion {
     #[inline(never)]
     fn general(comm: &Communicator, sink: Sink, from: Rank, tag: Tag, _: ()) -> Completion {
+        if comm.runtime().is_observed() {
+            return observed::receive(comm, sink, (from, tag));
+        }
         match Receive::new(comm, PointToPoint, from, tag) {
             Ok(receive) => receive.wait(sink),
             Err(error) => Completion::failed(error),
@@ -154,7 +169,11 @@ pub fn irecv_as<E>(
 ) -> Result<RequestId> {
     #[inline(never)]
     fn general(comm: &Communicator, sink: Sink, from: Rank, tag: Tag, _: ()) -> Result<RequestId> {
-        Receive::new(comm, PointToPoint, from, tag)?.start(sink)
+        let receive = Receive::new(comm, PointToPoint, from, tag)?;
+        if comm.runtime().is_observed() {
+            return observed::start_receive(comm, sink, (from, tag), |sink| receive.start(sink));
+        }
+        receive.start(sink)
     }
     match express::post(comm, PointToPoint, &sink, from, tag) {
         Some(request) => Ok(request),
@@ -187,17 +206,25 @@ pub fn send_init(
 ) -> Result<RequestId> {
     Send::new(comm, PointToPoint, to, tag)?;
     let own = comm.clone();
-    persistent(comm, Arc::new(move || isend_as::<true, _>(|_| (), &own, &source, to, tag, mode)))
+    persistent(comm, move || isend_as::<true, _>(|_| (), &own, &source, to, tag, mode))
 }
 
 /// `MPI_Recv_init`.
 pub fn recv_init(comm: &Communicator, sink: Sink, from: Rank, tag: Tag) -> Result<RequestId> {
     Receive::new(comm, PointToPoint, from, tag)?;
     let own = comm.clone();
-    persistent(comm, Arc::new(move || irecv(&own, sink.clone(), from, tag)))
+    persistent(comm, move || irecv(&own, sink.clone(), from, tag))
 }
 
-fn persistent(comm: &Communicator, start: Starter) -> Result<RequestId> {
+fn persistent(
+    comm: &Communicator,
+    start: impl Fn() -> Result<RequestId> + std::marker::Send + Sync + 'static,
+) -> Result<RequestId> {
+    let typings = comm.runtime().is_checked().then(calls::typings);
+    let start = Arc::new(move || {
+        typings.iter().cloned().for_each(calls::declare);
+        start()
+    });
     comm.runtime().persistent(comm.runtime().label_of(comm), start)
 }
 
@@ -210,7 +237,7 @@ pub fn sendrecv(
     sink: Sink,
     from: (Rank, Tag),
 ) -> Completion {
-    let started = start_both(comm, source, to, sink, from);
+    let started = start_both(comm, source, to, sink, from, Ending::Blocking);
     started.map_or_else(Completion::failed, |(send, receive)| {
         let received = comm.runtime().wait(receive);
         let sent = if send == RequestId::SENT { Ok(()) } else { finish_send(comm, send) };
@@ -226,7 +253,8 @@ pub fn isendrecv(
     sink: Sink,
     from: (Rank, Tag),
 ) -> Result<RequestId> {
-    start_both(comm, source, to, sink, from).map(|(send, receive)| join(comm, send, receive))
+    start_both(comm, source, to, sink, from, Ending::Nonblocking)
+        .map(|(send, receive)| join(comm, send, receive))
 }
 
 /// `MPI_Sendrecv_replace`.
@@ -248,6 +276,12 @@ pub fn isendrecv_replace(
     from: (Rank, Tag),
 ) -> Result<RequestId> {
     let receive = Receive::new(comm, PointToPoint, from.0, from.1)?;
+    if comm.runtime().is_observed() {
+        let send = observed::start_copy(comm, &buffer.as_source(), to)?;
+        let receive =
+            observed::start_receive(comm, buffer, from, |sink| Ok(receive.start_surely(sink)))?;
+        return Ok(join(comm, send, receive));
+    }
     let send = Send::new(comm, PointToPoint, to.0, to.1)?.start_copy(&buffer.as_source())?;
     Ok(join(comm, send, receive.start_surely(buffer)))
 }
@@ -260,8 +294,16 @@ fn start_both(
     to: (Rank, Tag),
     sink: Sink,
     from: (Rank, Tag),
+    ending: Ending,
 ) -> Result<(RequestId, RequestId)> {
     let receive = Receive::new(comm, PointToPoint, from.0, from.1)?;
+    if comm.runtime().is_observed() {
+        let send = observed::start_send(comm, source, to, SendMode::Standard, ending)?;
+        return Ok((
+            send,
+            observed::start_receive(comm, sink, from, |sink| Ok(receive.start_surely(sink)))?,
+        ));
+    }
     let send = Send::new(comm, PointToPoint, to.0, to.1)?.start_standard(source)?;
     Ok((send, receive.start_surely(sink)))
 }

@@ -2,6 +2,8 @@
 
 use super::receive::{Begun, Receive, deliver};
 use crate::datatype::Sink;
+use crate::mpi::calls;
+use crate::mpi::check::{Watched, call_name};
 use crate::mpi::engine::Core;
 use crate::mpi::engine::completion::Completion;
 use crate::mpi::engine::context::Channel;
@@ -82,6 +84,20 @@ impl Receive<'_> {
 impl Runtime {
     /// `MPI_Imrecv`. Waiting for the request makes it `MPI_Mrecv`.
     pub fn receive_matched(&self, message: MessageId, sink: Sink) -> Result<RequestId> {
+        if !self.is_observed() || message == MessageId::NO_PROC {
+            return self.start_matched(message, sink);
+        }
+        let request = self.start_matched(message, sink.clone())?;
+        let status =
+            self.driver.with(|core| Some(core.handler.requests.find(request).ok()?.1.status));
+        calls::count_bytes(0, status.map_or(0, |status| status.bytes));
+        if self.is_checked() {
+            self.watch(request, Watched::new(call_name().into()).receiving(sink));
+        }
+        Ok(request)
+    }
+
+    fn start_matched(&self, message: MessageId, sink: Sink) -> Result<RequestId> {
         self.driver.with(|core| {
             core.handler.requests.check_room()?;
             if message == MessageId::NO_PROC {

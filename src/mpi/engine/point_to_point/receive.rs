@@ -103,6 +103,7 @@ pub(super) fn deliver(core: &mut Core, arrival: Arrival, sink: Sink, label: u32)
             if let Some(request) = core.handler.requests.table.get_mut(request) {
                 request.error = error;
             }
+            core.handler.requests.check_match(&offer, request);
             core.messenger.accept(&mut core.handler, &offer, sink, request.to_bits());
             Begun::Pending(request)
         }

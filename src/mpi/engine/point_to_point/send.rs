@@ -1,8 +1,11 @@
 //! Starting a send, in each mode.
 
+use zerocopy::IntoBytes;
+
 use super::{check_rank, check_tag};
 use crate::datatype::Source;
 use crate::endpoint::messenger::{Label, Mode, SendId};
+use crate::mpi::check::Note;
 use crate::mpi::engine::Core;
 use crate::mpi::engine::context::Channel;
 use crate::mpi::engine::matching::Pattern;
@@ -30,6 +33,8 @@ pub(crate) struct Send<'a> {
     /// `None` for [`Rank::NULL`].
     to: Option<Process>,
     label: Label,
+    /// What a standard send is started as.
+    standard: Mode,
 }
 
 impl<'a> Send<'a> {
@@ -47,12 +52,24 @@ impl<'a> Send<'a> {
             comm,
             to,
             label: Label { channel: channel as u16, words: [context, envelope.to_bits()] },
+            standard: Mode::Standard,
         })
     }
 
     /// Sends it to another process instead, under the same context id.
     pub fn redirect(self, process: Process) -> Self {
         Self { to: Some(process), ..self }
+    }
+
+    /// Sends a note for the receiver's checks, and gives the send that must follow it, which waits
+    /// for its receive in any mode.
+    #[allow(unsafe_code)]
+    pub(super) fn after(self, note: &Note) -> Result<Self> {
+        let ahead = Self { label: Label { channel: Note::CHANNEL, ..self.label }, ..self };
+        // SAFETY: the bytes are copied before `start_copy` returns.
+        let source = unsafe { Source::bytes(note.as_bytes().as_ptr(), size_of::<Note>()) };
+        self.comm.runtime().free(ahead.start_copy(&source)?, None)?;
+        Ok(Self { standard: Mode::Synchronous, ..self })
     }
 
     /// Starts a standard send that is about to be waited for.
@@ -76,7 +93,7 @@ impl<'a> Send<'a> {
     ) -> Result<RequestId> {
         let Some(process) = self.to else { return Ok(RequestId::SENT) };
         let mode = match mode {
-            SendMode::Standard => Mode::Standard,
+            SendMode::Standard => self.standard,
             SendMode::Synchronous => Mode::Synchronous,
             SendMode::Buffered => return self.start_buffered::<RECEIPT>(source),
         };

@@ -346,6 +346,7 @@ impl<'a> Front<'a> {
                 (rank..rank + 1, message)
             }
             Outcome::ReplyToAll(message) => (0..self.job.host_of.len() as u32, message),
+            Outcome::Trace(text) => (rank..rank + 1, pmi::traced(self.job.add_to_trace(&text))),
             Outcome::Wait => return,
             Outcome::Abort { code, reason } => return self.fate.aborted(rank, code, &reason, now),
             Outcome::NotUnderstood => {

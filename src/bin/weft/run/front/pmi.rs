@@ -17,6 +17,7 @@ pub struct Server {
     /// By the name of the store, and key.
     values: HashMap<(String, String), String>,
     in_barrier: usize,
+    takes_trace: bool,
 }
 
 #[derive(Clone, Default)]
@@ -42,6 +43,8 @@ pub enum Outcome {
         code: i32,
         reason: String,
     },
+    /// More of the trace, or if empty its start. The reply is [`traced`].
+    Trace(String),
     NotUnderstood,
 }
 
@@ -53,6 +56,7 @@ impl Server {
             clients: job.app_of.iter().map(|&app| Client { app, ..Client::default() }).collect(),
             values: HashMap::new(),
             in_barrier: 0,
+            takes_trace: job.trace.is_some(),
         }
     }
 
@@ -72,6 +76,7 @@ impl Server {
                     return Outcome::Reply(reply.with("rc", -1));
                 }
                 client.programs += 1;
+                let reply = if self.takes_trace { reply.with("trace", 1) } else { reply };
                 return Outcome::Joined(reply.with("rc", 0).with("rest", 1));
             }
             "get_maxes" => success("maxes")
@@ -97,6 +102,12 @@ impl Server {
             // Weft's own: a rank keeps its link after `MPI_Finalize`, since a session may follow.
             "rest" => return Outcome::Finalized(success("rest_ack")),
             "resume" => return Outcome::Joined(success("rest_ack")),
+            // Weft's own: the trace goes to this host, wherever rank 0 is.
+            "trace" if self.takes_trace => {
+                let text =
+                    request.field("text").and_then(|text| wire::unescape(text.strip_prefix('.')?));
+                return text.map_or(Outcome::NotUnderstood, Outcome::Trace);
+            }
             "abort" => {
                 let reason = request.field("message").and_then(wire::unescape);
                 return Outcome::Abort {
@@ -147,6 +158,14 @@ impl Server {
 
     pub fn barrier_is_pending(&self) -> bool {
         self.in_barrier > 0
+    }
+}
+
+/// The reply to a part of the trace.
+pub fn traced(written: std::io::Result<()>) -> Message {
+    match written {
+        Ok(()) => success("trace_ack"),
+        Err(error) => success("trace_ack").with("failure", wire::escape(&error.to_string())),
     }
 }
 

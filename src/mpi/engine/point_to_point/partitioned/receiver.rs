@@ -43,6 +43,9 @@ impl Receiver {
 
     pub fn start(self: &Arc<Self>, label: u32) -> Result<RequestId> {
         *lock(&self.round) = Round::Starting;
+        if self.route.runtime().is_observed() && self.route.peer.is_some() {
+            crate::mpi::calls::count_bytes(0, self.sink.len());
+        }
         let own = Arc::clone(self);
         self.route.runtime().spawn(label, async move {
             let completion = match own.route.peer.zip(own.link.as_ref()) {

@@ -45,6 +45,9 @@ impl Sender {
         let marked = vec![false; self.route.partitions as usize];
         *lock(&self.round) = Some(Round { marked, queue: Vec::new(), task: None });
         let Some(peer) = self.route.peer else { return Ok(RequestId::SENT) };
+        if self.route.runtime().is_observed() {
+            crate::mpi::calls::count_bytes(self.source.len(), 0);
+        }
         let own = Arc::clone(self);
         self.route.runtime().spawn(label, async move {
             let result = own.send_all(peer).await;

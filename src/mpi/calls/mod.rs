@@ -4,6 +4,8 @@
 //! whose calls only store their names in a static, and never clear them. Every other call holds an
 //! [`Entered`].
 
+mod frame;
+
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +13,9 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::Communicator;
 use super::engine::runtime::Runtime;
+use crate::datatype::{Datatype, Primitive};
 use crate::support::biased_lock::current_thread;
+pub(crate) use frame::{Typing, Typings, count_bytes, declare, end_timing, typings, with_timing};
 
 /// The standard's name of a function, such as `MPI_Send`, in one word.
 pub type Name = &'static &'static str;
@@ -81,17 +85,39 @@ pub(crate) fn call_back<R>(function: impl FnOnce() -> R) -> R {
 pub struct Entered {
     /// The name to go back to, unless this call gave none.
     outer: Option<Option<Name>>,
+    /// Whether it has a [`frame`].
+    is_observed: bool,
     on_one_thread: PhantomData<*const ()>,
 }
 
 impl Entered {
     /// Stands for a part of another call.
-    const PART: Self = Self { outer: None, on_one_thread: PhantomData };
+    const PART: Self = Self { outer: None, is_observed: false, on_one_thread: PhantomData };
 
     /// A call that the program has made through a binding, on a thread that is not favoured.
     #[inline]
-    pub fn exported(name: Name, _runtime: Option<&Runtime>) -> Self {
-        Self { outer: Some(CURRENT.replace(Some(name))), on_one_thread: PhantomData }
+    pub fn exported(name: Name, runtime: Option<&Runtime>) -> Self {
+        let observed = runtime.filter(|runtime| runtime.is_observed());
+        observed.inspect(|runtime| frame::open(name, runtime));
+        let outer = Some(CURRENT.replace(Some(name)));
+        Self { outer, is_observed: observed.is_some(), on_one_thread: PhantomData }
+    }
+
+    /// Whether it is checked or profiled, and so is to be told of its arguments.
+    #[inline]
+    pub fn is_observed(&self) -> bool {
+        self.is_observed
+    }
+
+    /// Gives the datatypes of what it sends and receives, which contiguous buffers do not keep.
+    pub fn declare(&self, send: Option<&Datatype>, receive: Option<&Datatype>) {
+        let [send, receive] = [send, receive].map(|it| Typing::Datatype(it.cloned()));
+        declare(Typings { send, receive });
+    }
+
+    /// Counts the bytes of an access to a window, whose code is too short to spare the test.
+    pub fn count_bytes(&self, sent: u64, received: u64) {
+        count_bytes(sent, received);
     }
 
     /// A binding's call whose shortcut has declined, and which may have no name yet.
@@ -106,6 +132,9 @@ impl Drop for Entered {
     fn drop(&mut self) {
         if let Some(outer) = self.outer {
             CURRENT.set(outer);
+            if self.is_observed {
+                frame::close();
+            }
         }
     }
 }
@@ -115,6 +144,14 @@ impl Communicator {
     #[inline]
     pub(crate) fn enter(&self, name: Name) -> Entered {
         self.runtime().enter(name)
+    }
+
+    /// Gives the kinds of number that a call of the Rust API sends and receives.
+    #[inline]
+    pub(crate) fn declare(&self, [send, receive]: [fn() -> Option<Primitive>; 2]) {
+        if self.runtime().is_checked() {
+            declare(Typings { send: Typing::Values(send()), receive: Typing::Values(receive()) });
+        }
     }
 }
 
