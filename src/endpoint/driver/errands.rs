@@ -11,8 +11,8 @@ use crate::support::biased_lock::BiasedGuard;
 use crate::support::stack;
 
 /// An errand may itself wait, and so run others. Waits deeper than this do so only while the
-/// stack has room.
-const SAFE_DEPTH: u32 = 8;
+/// stack has room. Unoptimised, one level takes some 64 KiB of it.
+const SAFE_DEPTH: u32 = if cfg!(debug_assertions) { 4 } else { 8 };
 
 thread_local! {
     static DEPTH: Cell<u32> = const { Cell::new(0) };
