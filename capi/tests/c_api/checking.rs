@@ -27,6 +27,7 @@ pub fn trials() -> Vec<Trial> {
         a_held_send_is_mentioned_where_no_deadlock_is_proved,
         a_deadlock_of_synchronous_sends_is_not_blamed_on_buffering,
         the_c_example_is_clean,
+        correct_programs_are_clean,
     ];
     of_mistakes.chain(others).collect()
 }
@@ -83,4 +84,20 @@ fn a_deadlock_of_synchronous_sends_is_not_blamed_on_buffering() {
 fn the_c_example_is_clean() {
     let example = INSTALLED.compile(&["../../examples/ring.c"]);
     succeed(INSTALLED.command("mpiexec").args(["--check", "-n", "3"]).arg(&example.path));
+}
+
+fn correct_programs_are_clean() {
+    for (case, ranks) in [
+        ("coll_neighbors", "2"),
+        ("comm_sessions", "3"),
+        ("dtype_matching_types", "2"),
+        ("dynamic_spawn", "1"),
+        ("io_pointers", "3"),
+        ("p2p_completion", "1"),
+        ("p2p_partitioned", "3"),
+        ("p2p_send_modes", "2"),
+    ] {
+        let program = INSTALLED.compile(&[&format!("cases/{case}.c")]);
+        assert_eq!(succeed(INSTALLED.job(ranks, &program).env("WEFT_CHECK", "on")), "", "{case}");
+    }
 }
