@@ -102,9 +102,6 @@ pub fn start(thread_level: c_int) -> Result {
         ));
     }
     let job = Job::open_world(endpoint::Builder::default())?;
-    if thread_level != abi::MPI_THREAD_MULTIPLE {
-        job.expect_one_caller();
-    }
     add_user(&job.started)?;
     Comm::define_all(&job.started)?;
     raw::join_parents(&job.started.world)?.map_or(Ok(()), Comm::define_parent)?;

@@ -130,6 +130,10 @@ impl Builder {
         Ok(backend::start(&settings, &Setup::default(), Vec::new())?.0.remove(0))
     }
 
+    pub(crate) fn job_timeout(&self) -> Option<Duration> {
+        self.settings.as_ref().ok()?.timeout
+    }
+
     /// Starts the backends, with `handler` to take what arrives.
     pub(crate) fn start<H: Handler>(self, handler: H) -> Result<(Driver<H>, Settings), Error> {
         let settings = self.settings?;

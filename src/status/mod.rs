@@ -14,6 +14,7 @@ pub mod reader;
 pub mod record;
 mod report;
 mod standstill;
+mod threads;
 mod waits;
 
 use rustix::time::{ClockId, clock_gettime};

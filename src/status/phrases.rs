@@ -17,7 +17,7 @@ pub fn state(rank: &Sighting) -> &'static str {
     match rank.identity.phase {
         Phase::Unknown => "unknown",
         Phase::Exited => "exited",
-        _ if rank.is_stopped => "stopped",
+        _ if rank.threads.is_stopped => "stopped",
         Phase::Outside => "uninitialised",
         Phase::Starting => "starting",
         Phase::Finalized => "finalized",
@@ -39,7 +39,7 @@ pub struct Line<'a> {
 impl<'a> Line<'a> {
     pub fn new(rank: &'a Sighting, size: u32) -> Self {
         let mut line = Self { rank, size, parts: Vec::new() };
-        if rank.is_stopped {
+        if rank.threads.is_stopped {
             line.text("stopped").place().text("; ");
         }
         line
@@ -65,7 +65,11 @@ impl<'a> Line<'a> {
                 self.value(call.unwrap_or_default(), None, "")
             }
             _ => {
-                self.text(if rank.is_stopped { "not waiting in MPI" } else { "outside MPI" });
+                self.text(if rank.threads.is_stopped {
+                    "not waiting in MPI"
+                } else {
+                    "outside MPI"
+                });
                 if let Some(Glimpse { call, at, .. }) = glimpse {
                     self.text("; last seen ").time(*at).text(" ago");
                     self.value(format!(", in {call}"), None, "");
@@ -73,7 +77,7 @@ impl<'a> Line<'a> {
                 &mut self
             }
         };
-        if !rank.is_stopped {
+        if !rank.threads.is_stopped {
             self.place();
         }
         self.parts

@@ -8,23 +8,20 @@ use zerocopy::IntoBytes;
 
 use super::codec::{Plain, decode};
 use super::page::{self, FIRST_LOCK, Note, SEAT_WORDS, SEATS};
-use super::record::{Identity, Phase, Sighting, Tally};
+use super::record::{Account, Identity, Phase, Sighting, Tally};
+use super::threads;
 
 /// How often a record is read again because it was being written. A process may stop in mid-write.
 const ATTEMPTS: usize = 8;
 /// Far above any job, and small enough for a list of its ranks.
 const MAX_SIZE: u32 = 1 << 22;
-/// The threads that never call MPI of their own accord.
-const OWN_THREADS: [&str; 2] = ["weft-progress", "weft-psm"];
-/// The kernel's flag for the threads that serve io_uring.
-const IO_WORKER: u64 = 0x10;
 
 /// A process or a thread, as its `stat` file shows it.
 pub struct Task {
     pub name: String,
     pub parent: u32,
-    state: char,
-    flags: u64,
+    pub(super) state: char,
+    pub(super) flags: u64,
 }
 
 impl Task {
@@ -32,7 +29,7 @@ impl Task {
         Self::at(format!("/proc/{pid}").as_ref())
     }
 
-    fn at(directory: &Path) -> Option<Self> {
+    pub(super) fn at(directory: &Path) -> Option<Self> {
         let stat = fs::read(directory.join("stat")).ok()?;
         // The name is in brackets, and may hold anything.
         let stat = String::from_utf8_lossy(&stat);
@@ -105,23 +102,18 @@ impl Rank {
     pub fn sight(&self) -> Option<Sighting> {
         let file = self.page.open()?;
         let identity: Identity = read(&file, page::IDENTITY)?;
-        let (mut threads, mut is_stopped) = (0, false);
-        for entry in fs::read_dir(format!("/proc/{}/task", self.pid)).ok()?.flatten() {
-            let Some(task) = Task::at(&entry.path()) else { continue };
-            let is_first = entry.file_name() == *self.pid.to_string();
-            let is_own = !is_first && OWN_THREADS.contains(&task.name.as_str());
-            threads += u32::from(!is_own && task.flags & IO_WORKER == 0 && task.state != 'Z');
-            is_stopped |= matches!(task.state, 'T' | 't');
-        }
+        let account: Account = read(&file, page::ACCOUNT).unwrap_or_default();
+        let pulse = read(&file, page::PULSE).unwrap_or_default();
+        // After the pulse, so that a thread that is seen parked has been so throughout those looks.
+        let threads = threads::census(self.pid, !account.waits.is_empty())?;
         (identity.rank < identity.size && identity.size <= MAX_SIZE).then(|| Sighting {
             identity,
             pid: self.pid,
-            is_stopped,
             threads,
             glimpse: read(&file, page::GLIMPSE).flatten(),
             on_disk: read(&file, page::ON_DISK).flatten(),
-            account: read(&file, page::ACCOUNT).unwrap_or_default(),
-            pulse: read(&file, page::PULSE).unwrap_or_default(),
+            account,
+            pulse,
             tallies: tallies(&file).unwrap_or_default(),
             now: super::now(),
         })
@@ -163,7 +155,7 @@ fn tallies(file: &File) -> Option<Vec<Tally>> {
     Some(seats.chunks(SEAT_WORDS).filter(|seat| seat[0] != 0).map(tally).collect())
 }
 
-pub(super) fn own_identity(rank: u32, size: u32) -> Identity {
+pub(crate) fn own_identity(rank: u32, size: u32) -> Identity {
     let short = |text: &str| text.chars().take(64).collect::<String>();
     let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
     let slurm = ["SLURM_JOB_ID", "SLURM_STEP_ID"].iter().map_while(|it| std::env::var(it).ok());

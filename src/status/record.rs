@@ -159,8 +159,7 @@ records! {
         /// In order of rank.
         links: Vec<Link>,
         hope: Option<Hope>,
-        /// The thread level allows no other thread to call MPI.
-        has_sole_caller: bool,
+        has_progress_thread: bool,
     }
 
     /// Shows that the waiting threads still run, and still find nothing to do.
@@ -181,15 +180,24 @@ records! {
         locks: Vec<u32>,
     }
 
+    /// A rank's threads.
+    Threads {
+        is_stopped: bool,
+        /// The program's, whether in MPI or not, but for those that are parked.
+        lively: u32,
+        /// A digest of the parked ones, which changes if any has run.
+        parked: u64,
+        /// MPI has one at most, and so has each endpoint of the program's own.
+        for_progress: u32,
+    }
+
     /// One rank, at one moment.
     Sighting {
         identity: Identity,
         /// As whoever looked knows it.
         pid: u32,
         now: u64,
-        is_stopped: bool,
-        /// Those that are not Weft's or the kernel's.
-        threads: u32,
+        threads: Threads,
         glimpse: Option<Glimpse>,
         /// A call that is in the file system.
         on_disk: Option<Glimpse>,

@@ -9,8 +9,10 @@ use super::record::{Kind, Sighting};
 use super::standstill;
 use super::waits::{Ranks, Waits, cycle};
 
-/// With a heading and a verdict, this fills a terminal of 24 lines.
-const MOST_LINES: usize = 18;
+/// With a heading, a verdict and a prompt, these fill a terminal of 24 rows, where long lines wrap.
+const MOST_ROWS: usize = 19;
+const COLUMNS: usize = 80;
+const THE_REST: &str = "other things; see `weft status --json`";
 /// A longer cycle is shown by its ends.
 const LONGEST_CYCLE: usize = 8;
 
@@ -69,7 +71,9 @@ impl<'a> Report<'a> {
     /// All the groups if they fit, and otherwise those that hold others up and the largest.
     fn shown(&self) -> (Vec<&Group>, Vec<u32>) {
         let mut groups: Vec<&Group> = self.groups.iter().collect();
-        if groups.len() <= MOST_LINES {
+        let margin = groups.iter().map(|it| named(&it.ranks).len() + 2).max().unwrap_or(0);
+        let rows = |group: &&Group| (margin + group.text.chars().count()).div_ceil(COLUMNS);
+        if groups.iter().map(rows).sum::<usize>() <= MOST_ROWS {
             return (groups, Vec::new());
         }
         groups.sort_by_key(|group| {
@@ -77,7 +81,13 @@ impl<'a> Report<'a> {
             let waits = !self.roll[first as usize].waits().is_empty();
             (waits, !self.cycle.contains(&first), std::cmp::Reverse(group.ranks.len()))
         });
-        let hidden = groups.split_off(MOST_LINES - 1);
+        let mut used = 0;
+        let fitting = groups.iter().map(rows).take_while(|rows| {
+            used += rows;
+            used < MOST_ROWS
+        });
+        let count = fitting.count().max(1);
+        let hidden = groups.split_off(count);
         let mut hidden: Vec<u32> = hidden.iter().flat_map(|it| &it.ranks).copied().collect();
         hidden.sort_unstable();
         hidden.dedup();
@@ -118,10 +128,10 @@ impl fmt::Display for Report<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (groups, hidden) = self.shown();
         let mut rows: Vec<_> = groups.iter().map(|it| (named(&it.ranks), &it.text[..])).collect();
-        if !hidden.is_empty() {
-            rows.push((named(&hidden), "other things, which `weft status --json` lists"));
-        }
         let width = rows.iter().map(|(ranks, _)| ranks.len()).max().unwrap_or(0);
+        if !hidden.is_empty() {
+            rows.push((named(&hidden), THE_REST));
+        }
         for (ranks, text) in rows {
             writeln!(formatter, "{ranks:width$}  {text}")?;
         }

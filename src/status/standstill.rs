@@ -8,11 +8,11 @@ use super::record::{Hope, Link, Phase, Sighting};
 
 /// Goes on from "rank 3", with why that rank may go on by itself. `None` if it cannot.
 pub fn why_not_stuck(rank: &Sighting) -> Option<&'static str> {
-    let Sighting { account, .. } = rank;
+    let Sighting { account, threads, .. } = rank;
     Some(match (rank.identity.phase, account.hope) {
         (Phase::Exited, _) => return None,
         (Phase::Unknown, _) => "was not seen",
-        _ if rank.is_stopped => "is stopped",
+        _ if threads.is_stopped => "is stopped",
         (Phase::Outside | Phase::Starting, _) => "is still starting",
         (Phase::Finalized, _) => "has finalized, and is still running",
         _ if account.waits.is_empty() => "is not blocked",
@@ -25,9 +25,8 @@ pub fn why_not_stuck(rank: &Sighting) -> Option<&'static str> {
         (_, Some(Hope::OtherJob)) => "is connected to another job",
         (_, Some(Hope::GeneralisedRequest)) => "has a generalised request that is not complete",
         (_, Some(Hope::Untold)) => "has more to say than its page holds",
-        _ if !account.has_sole_caller && rank.threads as usize > account.waits.len() => {
-            "has other threads that may call MPI"
-        }
+        _ if threads.lively as usize > account.waits.len() => "has other threads that may call MPI",
+        _ if threads.for_progress > account.has_progress_thread.into() => "has an endpoint besides",
         _ => return None,
     })
 }
@@ -76,7 +75,7 @@ pub(super) fn has_settled(roll: &[Sighting]) -> bool {
 #[derive(Default)]
 pub struct Standstill {
     /// Of the living ranks, when all were first seen stuck.
-    epochs: Vec<(u32, u64)>,
+    epochs: Vec<(u32, u64, u64)>,
     /// In the roll after that.
     looks: Option<Vec<u64>>,
 }
@@ -88,7 +87,8 @@ impl Standstill {
             *self = Self::default();
             return None;
         }
-        let epochs: Vec<_> = living(roll).map(|rank| (rank.pid, rank.account.epoch)).collect();
+        let epochs: Vec<_> =
+            living(roll).map(|rank| (rank.pid, rank.account.epoch, rank.threads.parked)).collect();
         if epochs != self.epochs {
             *self = Self { epochs, looks: None };
             return None;
@@ -113,7 +113,7 @@ mod tests {
             let (sent, received) = (u64::from(rank) + 5, 6 - u64::from(rank));
             seen.account.links = vec![Link { rank: 1 - rank, sent, received }];
             seen.account.waits = vec![Wait::default()];
-            (seen.threads, seen.pulse.looks) = (1, looks[rank as usize]);
+            (seen.threads.lively, seen.pulse.looks) = (1, looks[rank as usize]);
             seen
         };
         vec![rank(0), rank(1)]
@@ -134,13 +134,15 @@ mod tests {
 
     #[test]
     fn any_sign_of_life_spoils_the_proof() {
-        let signs: [fn(&mut Sighting); 7] = [
+        let signs: [fn(&mut Sighting); 9] = [
             |rank| rank.account.links[0].sent += 1,
             |rank| rank.account.links.clear(),
             |rank| (rank.account.epoch, rank.pulse.epoch) = (rank.pulse.looks, rank.pulse.looks),
             |rank| rank.account.hope = Some(Hope::OpenPort),
-            |rank| rank.threads = 2,
-            |rank| rank.is_stopped = true,
+            |rank| rank.threads.lively = 2,
+            |rank| rank.threads.parked = rank.pulse.looks,
+            |rank| rank.threads.for_progress = 1,
+            |rank| rank.threads.is_stopped = true,
             |rank| rank.identity.phase = Phase::Exited,
         ];
         for (index, sign) in signs.into_iter().enumerate() {

@@ -169,6 +169,11 @@ fn a_report_on_256_ranks_fits_on_a_screen() {
     scene.settings.push("WEFT_DEADLOCK=1s");
     let errors = scene.assert_ends_with(1, &[]);
     assert!(errors.lines().count() == 4 && errors.lines().all(|it| it.len() <= 80), "{errors}");
+
+    // No two ranks do the same, and most lines wrap.
+    (scene.name, scene.lines) = ("chaos", vec!["ranks * other things; *", "deadlock: *"]);
+    let errors = scene.assert_ends_with(1, &[]);
+    assert!(errors.lines().map(|it| it.len().div_ceil(80)).sum::<usize>() < 24, "{errors}");
 }
 
 fn a_time_limit_ends_the_job_with_a_report() {
@@ -181,14 +186,18 @@ fn a_time_limit_ends_the_job_with_a_report() {
 
 /// The launcher does not see a variable that a wrapper sets.
 fn ranks_keep_the_time_themselves_under_another_launcher() {
-    let lines = [
-        "weft: the job has reached its limit of 1s (WEFT_TIMEOUT)",
-        "rank 2 *(pid * on *)",
-        "rank* *MPI_Recv*",
+    let heading = "weft: the job has reached its limit of 1s (WEFT_TIMEOUT)";
+    let scenes = [
+        Scene::new("some_stuck", "3", &[heading, "rank 2 *(pid * on *)", "rank* *MPI_Recv*"]),
+        Scene::new("computing", "3", &[heading, "ranks 0-2 outside MPI*"]),
+        Scene::new("left_running", "2", &[heading, "rank 1 finalized, and still running *"]),
+        Scene::new("late_init", "3", &[heading, "rank* MPI_Init *", "rank 1 not seen"]),
     ];
-    let errors =
-        Scene::new("some_stuck", "3", &lines).assert_ends_with(124, &["env", "WEFT_TIMEOUT=1"]);
-    assert_eq!(errors.matches("WEFT_TIMEOUT").count(), 1, "{errors}");
+    let attempt = |scene: &Scene| {
+        let errors = scene.assert_ends_with(124, &["env", "WEFT_TIMEOUT=1"]);
+        assert_eq!(errors.matches("WEFT_TIMEOUT").count(), 1, "{errors}");
+    };
+    thread::scope(|scope| scenes.iter().for_each(|scene| drop(scope.spawn(|| attempt(scene)))));
 }
 
 fn status_is_for_the_owner_and_has_json() {

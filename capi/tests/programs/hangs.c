@@ -4,10 +4,14 @@
 #include <fcntl.h>
 #include <mpi.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <time.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -124,6 +128,33 @@ static void *complete_late(void *request) {
     return NULL;
 }
 
+static sem_t bell;
+
+static void ring_bell(int signal) { sem_post(&bell); }
+static void linger(int signal) { dawdle(); }
+
+static void *give_when_rung(void *semaphore) {
+    while (sem_wait(semaphore)) {}
+    give(1 - rank, 1);
+    return NULL;
+}
+
+static void *ring_late(void *unused) {
+    struct timespec soon;
+    sem_t never;
+    sem_init(&never, 0, 0);
+    clock_gettime(CLOCK_REALTIME, &soon);
+    soon.tv_sec += 2;
+    while (sem_timedwait(&never, &soon) && time(NULL) < soon.tv_sec) {}
+    sem_post(&bell);
+    return unused;
+}
+
+static void alarm_in(int microseconds, void (*handler)(int)) {
+    signal(SIGALRM, handler);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {microseconds / 1000000, microseconds % 1000000}}, NULL);
+}
+
 static int query(void *state, MPI_Status *status) { return MPI_SUCCESS; }
 static int release(void *state) { return MPI_SUCCESS; }
 static int cancel(void *state, int complete) { return MPI_SUCCESS; }
@@ -137,6 +168,16 @@ static void messages(void) {
         receive(1 - rank, 7, WORLD);
     }
     SCENE("sends") MPI_Send(calloc(1, 1 << 20), 1 << 20, MPI_BYTE, next, 5, WORLD);
+    SCENE("flood") for (char *bytes = calloc(1, 4096);;) MPI_Send(bytes, 4096, MPI_BYTE, next, 5, WORLD);
+    SCENE("chaos") {
+        unsigned luck = rank * 2654435761u >> 8;
+        int peer = luck % size, tag = luck % 1000;
+        if (luck % 7 == 0) MPI_Barrier(WORLD);
+        if (luck % 7 == 1) MPI_Sendrecv(words, 1, MPI_INT, next, 2000, words + 1, 1, MPI_INT, peer, tag, WORLD, MPI_STATUS_IGNORE);
+        if (luck % 7 == 2) MPI_Probe(peer, tag, WORLD, MPI_STATUS_IGNORE);
+        if (luck % 7 < 5) MPI_Ssend(words, 1, MPI_INT, peer, tag + 1000, WORLD);
+        receive(peer, tag, WORLD);
+    }
     SCENE("ring") receive(next, rank, WORLD);
     SCENE("itself") MPI_Ssend(words, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
     SCENE("probe") MPI_Probe(next, MPI_ANY_TAG, WORLD, MPI_STATUS_IGNORE);
@@ -251,6 +292,47 @@ static void windows_and_files(void) {
         if (rank == 2) compute(NULL);
         if (rank == 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
     }
+    SCENE("slow_holder") {
+        /* Rank 0 holds the lock that rank 1 wants, of a target that waits for both. */
+        win = window();
+        if (rank == 0) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 2, 0, win);
+        MPI_Barrier(WORLD);
+        rank == 0 ? dawdle() : rank == 1 ? (void)MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 2, 0, win) : (void)0;
+        if (rank < 2) MPI_Win_unlock(2, win);
+        MPI_Win_free(&win);
+    }
+    SCENE("plain_loads") {
+        /* Rank 1 watches its window's memory, and calls nothing that waits. */
+        volatile int *flag;
+        MPI_Win_allocate(sizeof *flag, 1, MPI_INFO_NULL, WORLD, &flag, &win);
+        *flag = 0;
+        MPI_Win_lock_all(0, win);
+        MPI_Barrier(WORLD);
+        if (rank == 0) MPI_Put(&size, 1, MPI_INT, 1, 0, 1, MPI_INT, win), MPI_Win_flush(1, win);
+        if (rank == 1) for (dawdle(); !*flag;) MPI_Win_sync(win);
+        MPI_Win_unlock_all(win);
+        MPI_Win_free(&win);
+    }
+    SCENE("after_traffic") {
+        /* The two ends of a link must agree, whatever has crossed it. */
+        enum { MOST = 2 << 20 };
+        int next = (rank + 1) % size;
+        char *out = calloc(1, MOST), *in;
+        MPI_Request request;
+        MPI_Alloc_mem(MOST, MPI_INFO_NULL, &in);
+        MPI_Win_create(in, MOST, 1, MPI_INFO_NULL, WORLD, &win);
+        for (int len = 2; len <= MOST; len *= 4) {
+            MPI_Sendrecv(out, len, MPI_BYTE, next, 0, in, len, MPI_BYTE, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
+            MPI_Allreduce(out, in, len, MPI_BYTE, MPI_BOR, WORLD);
+            MPI_Win_fence(0, win);
+            MPI_Put(out, len, MPI_BYTE, next, 0, len, MPI_BYTE, win);
+            MPI_Win_fence(0, win);
+            MPI_Isend(out, len, MPI_BYTE, next, 1, WORLD, &request);
+            MPI_Cancel(&request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
+        receive(next, 2, WORLD);
+    }
     SCENE("epochs") {
         win = window();
         if (rank == 0) MPI_Win_post(ranks_from(1, 2), 0, win), MPI_Win_wait(win);
@@ -278,10 +360,36 @@ static void windows_and_files(void) {
 static void helpers(char *program) {
     char port[MPI_MAX_PORT_NAME];
     MPI_Comm other;
-    SCENE("library_thread") in_thread(compute, NULL), receive(1 - rank, 1, WORLD);
+    sem_init(&bell, 0, 0);
+    SCENE("pool") in_thread(give_when_rung, &bell), receive(1 - rank, 1, WORLD);
+    SCENE("threads_joined") pthread_join(in_thread(receive_from_other, NULL), NULL);
+    if (strstr(scene, "_wakes")) {
+        /* Rank 0's helper is parked, but not for good. */
+        sem_t *awaited = &bell;
+        SCENE("threads_process_wakes") {
+            awaited = mmap(NULL, sizeof bell, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+            sem_init(awaited, 1, 0);
+            if (rank == 0 && !fork()) dawdle(), sem_post(awaited), _exit(0);
+        }
+        SCENE("threads_signal_wakes") if (rank == 0) alarm_in(1200000, ring_bell);
+        SCENE("threads_timer_wakes") if (rank == 0) in_thread(ring_late, NULL);
+        if (rank == 1) receive(0, 1, WORLD), give(0, 1);
+        if (rank == 0) {
+            pthread_t helper = in_thread(give_when_rung, awaited);
+            receive(1, 1, WORLD);
+            pthread_join(helper, NULL);
+        }
+    }
+    SCENE("slow_handler") {
+        /* The barrier is over while rank 1, which seems to wait in it, is in its handler. */
+        warm_up(WORLD);
+        rank == 1 ? alarm_in(200000, linger) : (void)usleep(400000);
+        MPI_Barrier(WORLD);
+        rank == 1 ? give(0, 0) : receive(1, 0, WORLD);
+    }
     SCENE("threads_idle") in_thread(compute, NULL), receive(1 - rank, 1, WORLD);
     SCENE("threads_stuck") in_thread(receive_from_other, NULL), receive(1 - rank, 1, WORLD);
-    SCENE("threads_help") {
+    if (strstr(scene, "_help")) {
         pthread_t helper = in_thread(give_late, NULL);
         receive(1 - rank, 1, WORLD);
         pthread_join(helper, NULL);

@@ -23,6 +23,7 @@ pub(crate) struct Halt {
     pub has_deadline: bool,
     /// Futures are waiting too, whose executor may run code when they are woken.
     pub has_futures: bool,
+    pub has_sentry: bool,
 }
 
 /// One wait that has gone to sleep.
@@ -53,6 +54,7 @@ impl<H: Handler> Vigil<'_, H> {
                 is_new: self.stirs.replace(core.stirs) != Some(core.stirs),
                 has_deadline: self.deadline.is_some(),
                 has_futures: core.futures.are_waiting(),
+                has_sentry: core.sentry.is_some(),
             };
             (self.explain)(core);
             core.handler.halted(&core.messenger, &halt);

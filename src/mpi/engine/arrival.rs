@@ -245,7 +245,7 @@ impl Handler for Engine {
     }
 
     fn scanned(&mut self) {
-        self.requests.errands.extend(self.observer.as_mut().and_then(|it| it.glance()));
+        self.observer.iter_mut().for_each(|observer| observer.glance());
     }
 
     fn heartbeat(&self) -> Option<Duration> {

@@ -44,13 +44,7 @@ impl Job {
     pub(super) fn open_session() -> Result<&'static Self> {
         let job = Self::get(endpoint::Builder::default())?;
         job.had_session.store(true, SeqCst);
-        job.runtime().set_sole_caller(false);
         job.enter()
-    }
-
-    /// The thread level lets no thread call MPI while this one is in it. Sessions allow any.
-    pub fn expect_one_caller(&self) {
-        self.runtime().set_sole_caller(!self.had_session.load(SeqCst));
     }
 
     fn show(&self, phase: Phase) {
@@ -70,8 +64,10 @@ impl Job {
     fn join(endpoint: endpoint::Builder) -> Result<Self> {
         let link = SharedLink::join()?;
         let page = Page::open(link.rank(), link.size());
-        let started = Runtime::join_in_view(controls::apply(endpoint), Box::new(link), page)?;
-        observer::arm_timeout(&started.world);
+        let endpoint = controls::apply(endpoint);
+        let clock = observer::Clock::start(endpoint.job_timeout(), link.rank(), link.size());
+        let started = Runtime::join_in_view(endpoint, Box::new(link), page)?;
+        clock.restart(&started.world);
         controls::record(started.world.runtime().settings());
         let will_close = at_exit::call(|status| {
             if let Some(Ok(job)) = JOB.get() {

@@ -8,20 +8,19 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use rustix::thread::{Pid, gettid};
 
 use super::Engine;
 use super::context::Context;
 use super::runtime::Runtime;
 use crate::Settings;
-use crate::endpoint::driver::{Errand, Halt};
+use crate::endpoint::driver::Halt;
 use crate::endpoint::messenger::Messenger;
 use crate::mpi::{Group, calls, check};
 use crate::status::record::{Account, Glimpse, Hope, Link, Pulse, Role, Wait};
 use crate::status::{self, Excuse, Page, Visit};
 use crate::support::table::Key;
 pub(crate) use needs::{Cause, Subject};
-pub(crate) use timeout::arm as arm_timeout;
+pub(crate) use timeout::Clock;
 
 /// In milliseconds, how often a busy rank says which call it is in, and what it polls for.
 const GLIMPSE_EVERY: u64 = 10;
@@ -57,10 +56,6 @@ pub(super) struct Observer {
     next_glimpse: u64,
     next_poll: u64,
     wants_poll: bool,
-    /// The one thread that calls MPI, as the thread level promises and as far as has been seen.
-    sole_caller: Option<Pid>,
-    /// When `WEFT_TIMEOUT` passes, and what to do then.
-    timeout: Option<(u64, Errand)>,
     /// The time has passed, and the page is to show how things stood.
     is_frozen: bool,
 }
@@ -95,8 +90,6 @@ impl Observer {
             next_glimpse: 0,
             next_poll: 0,
             wants_poll: false,
-            sole_caller: None,
-            timeout: None,
             is_frozen: false,
         }
     }
@@ -114,25 +107,21 @@ impl Observer {
         self.comms.remove(&context);
     }
 
-    /// Notes that this thread is in MPI. Gives an errand once the job's time is up.
-    pub fn glance(&mut self) -> Option<Errand> {
+    /// Notes that this thread is in MPI.
+    pub fn glance(&mut self) {
         let now = status::now();
         if now < self.next_glimpse || self.is_frozen {
-            return None;
+            return;
         }
         if let Some(call) = calls::current() {
             self.next_glimpse = now + GLIMPSE_EVERY;
-            self.note_caller();
             self.page.show_glimpse(Glimpse { call: call.into(), file: String::new(), at: now });
         }
-        let expired = self.timeout.take_if(|(deadline, _)| now >= *deadline);
-        self.is_frozen = expired.is_some();
-        self.wants_poll = now >= self.next_poll && !self.is_frozen;
-        expired.map(|(_, errand)| errand)
+        self.wants_poll = now >= self.next_poll;
     }
 
-    fn note_caller(&mut self) {
-        self.sole_caller.take_if(|sole| *sole != gettid());
+    fn freeze(&mut self) {
+        (self.is_frozen, self.wants_poll) = (true, false);
     }
 
     /// A wait has ended that had halted.
@@ -150,7 +139,6 @@ impl Observer {
         let account = &mut self.account;
         (account.epoch, account.at) = (account.epoch + 1, status::now());
         account.waits = self.sleepers.iter().map(|sleeper| sleeper.wait.clone()).collect();
-        account.has_sole_caller = self.sole_caller.is_some();
         self.sleepers.iter_mut().for_each(|sleeper| sleeper.has_looked = false);
         if !self.page.show_account(account) {
             let bare = |wait: &Wait| Wait { call: wait.call.clone(), ..Wait::default() };
@@ -207,7 +195,6 @@ impl Engine {
 
     pub(super) fn tell_of_halt(&mut self, messenger: &Messenger, halt: &Halt) {
         self.observe(|engine, observer| {
-            observer.note_caller();
             if halt.is_new {
                 observer.subject.get_or_insert(Subject::Everything);
                 let since = status::now().saturating_sub(halt.waited.as_millis() as u64);
@@ -220,8 +207,14 @@ impl Engine {
             let (timer, futures) =
                 (has_timer.then_some(Hope::Timer), halt.has_futures.then_some(Hope::Futures));
             let hope = engine.hope(messenger).or(timer).or(futures);
-            if halt.is_new || hope != observer.account.hope {
+            let account = &observer.account;
+            // Another thread may have taken a frame at a moment when nobody needed stirring.
+            if halt.is_new
+                || (hope, halt.has_sentry) != (account.hope, account.has_progress_thread)
+                || engine.links(messenger) != account.links
+            {
                 (observer.account.hope, observer.account.polled) = (hope, None);
+                observer.account.has_progress_thread = halt.has_sentry;
                 engine.take_stock(messenger, observer);
                 observer.show_account();
             }
@@ -271,16 +264,21 @@ impl Engine {
         ranks.filter_map(|(&peer, rank)| Some((peer?, rank))).collect()
     }
 
-    fn take_stock(&self, messenger: &Messenger, observer: &mut Observer) {
+    fn links(&self, messenger: &Messenger) -> Vec<Link> {
         let ranks = self.ranks_by_peer();
         let links = messenger.traffic().filter_map(|traffic| {
             let (sent, received) = (traffic.sent, traffic.received);
             Some(Link { rank: *ranks.get(&traffic.peer)?, sent, received })
         });
+        let mut links: Vec<Link> = links.collect();
+        links.sort_unstable_by_key(|link| link.rank);
+        links
+    }
+
+    fn take_stock(&self, messenger: &Messenger, observer: &mut Observer) {
         let (unmatched, count) = self.unmatched(observer);
         let account = &mut observer.account;
-        account.links = links.collect();
-        account.links.sort_unstable_by_key(|link| link.rank);
+        account.links = self.links(messenger);
         (account.unmatched, account.unmatched_count) = (unmatched, count);
     }
 
@@ -296,11 +294,6 @@ impl Engine {
 }
 
 impl Runtime {
-    /// Says whether the thread level lets only this thread call MPI.
-    pub(crate) fn set_sole_caller(&self, is_sole: bool) {
-        self.with_observer(|observer| observer.sole_caller = is_sole.then(gettid));
-    }
-
     fn with_observer(&self, step: impl FnOnce(&mut Observer)) {
         if self.page.is_some() {
             self.driver.with(|core| core.handler.observer.as_deref_mut().map(step));
