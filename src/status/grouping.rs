@@ -60,7 +60,7 @@ pub fn group(lines: &[(u32, Vec<Part>)]) -> Vec<Group> {
 
 /// Divides lines of one shape by their values, each taken in whichever form more ranks share.
 fn variants(members: Vec<Member<'_>>) -> Vec<Vec<Member<'_>>> {
-    fn values<'a>(parts: &'a [Part]) -> impl Iterator<Item = (usize, (&'a str, Option<&'a str>))> {
+    fn values(parts: &[Part]) -> impl Iterator<Item = (usize, (&str, Option<&str>))> {
         // A value that is left out when it differs divides nothing.
         let divides = |part: &&Part| !matches!(part, Part::Value { vague: "", .. });
         parts.iter().filter(divides).filter_map(Part::forms).enumerate()

@@ -73,7 +73,7 @@ pub(crate) fn call_back<R>(function: impl FnOnce() -> R) -> R {
     impl Drop for Resume {
         fn drop(&mut self) {
             CURRENT.set(self.0);
-            self.1.map(set_latest);
+            self.1.into_iter().for_each(set_latest);
         }
     }
     let _resume = Resume(CURRENT.take(), latest().filter(|_| is_favoured()));
