@@ -96,7 +96,8 @@ impl Scene {
         let deadline = Instant::now() + Duration::from_secs(30);
         loop {
             thread::sleep(Duration::from_millis(250));
-            let report = String::from_utf8(job.status(&[]).output().unwrap().stdout).unwrap();
+            let Output { stdout, stderr, .. } = job.status(&[]).output().unwrap();
+            let report = String::from_utf8([stdout, stderr].concat()).unwrap();
             if self.is_told_by(&report) {
                 return;
             }

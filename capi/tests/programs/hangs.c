@@ -91,6 +91,7 @@ static void stop_soon(int for_good) {
     if (fork()) return;
     for (int naps = 0; naps < 2; usleep(100000)) naps += is_asleep(self);
     kill(self, SIGSTOP);
+    close(creat("stopped", 0600));
     dawdle();
     if (!for_good) kill(self, SIGCONT);
     _exit(0);
@@ -252,6 +253,8 @@ static void collectives(void) {
     SCENE("stopped") {
         warm_up(WORLD);
         if (rank == 1) stop_soon(1);
+        /* Until then it would be a true deadlock. */
+        while (rank == 0 && access("stopped", F_OK)) usleep(10000);
         receive(1 - rank, 0, WORLD);
     }
     SCENE("stopped_at_flag") {

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::ptr::{null, null_mut};
 
 use libloading::Library;
+use rustix::thread;
 
 use super::abi::{self, Data, Info, Proc, Value};
 use crate::boot::Error;
@@ -67,8 +68,11 @@ pub enum Found {
 impl Session {
     pub fn open(functions: Functions) -> Result<Self, Error> {
         let mut own = Proc { nspace: [0; abi::MAX_NSLEN + 1], rank: 0 };
+        // The library's thread inherits this name, by which reports tell it from the program's.
+        let name = thread::name().ok().filter(|_| thread::set_name(c"weft-pmix").is_ok());
         // SAFETY: `own` is writable, and the list of directives is empty.
         let status = with_all_blocked(|| unsafe { (functions.init)(&mut own, null_mut(), 0) });
+        let _ = name.map(|name| thread::set_name(&name));
         functions.check("PMIx_Init", status)?;
         Ok(Self { functions, own })
     }
