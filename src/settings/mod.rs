@@ -120,7 +120,7 @@ settings! {
 }
 
 /// `WEFT_*` variables that Weft's commands and scripts read themselves.
-const OTHER_VARIABLES: &[&str] = &["WEFT_CC", "WEFT_CXX"];
+const OTHER_VARIABLES: &[&str] = &["WEFT_CC", "WEFT_CXX", "WEFT_FC"];
 
 struct Declaration {
     name: &'static str,

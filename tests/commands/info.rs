@@ -29,6 +29,17 @@ fn json_stays_clean_beside_a_warning() {
 }
 
 #[test]
+fn the_compiler_wrappers_variables_draw_no_warning() {
+    let install = include_str!("../../capi/dist/install");
+    let wrappers = install.lines().filter(|line| line.starts_with("fill mpicc.in"));
+    let words = wrappers.flat_map(str::split_whitespace);
+    let variables: Vec<_> = words.filter(|word| word.starts_with("WEFT_")).collect();
+    assert!(variables.contains(&"WEFT_FC"), "{variables:?}");
+    let outcome = run(weft(&["info", "--json"]).envs(variables.iter().map(|name| (name, "cc"))));
+    assert_eq!(outcome.json()["warnings"], json!([]));
+}
+
+#[test]
 fn tcp_shows_its_driver_and_interfaces_or_why_it_cannot_start() {
     let mut command = weft(&["info"]);
     let outcome = run(command.env("WEFT_IFACE", "127.0.0.0/8").env("WEFT_TCP_DRIVER", "sockets"));
