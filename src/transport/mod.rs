@@ -6,6 +6,7 @@
 
 #[allow(unsafe_code)]
 mod bulk;
+mod faults;
 #[allow(unsafe_code)]
 mod faulty;
 mod frame;
@@ -20,7 +21,8 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 pub use bulk::{Bulk, BulkKey, Read, Region};
-pub use faulty::{Faults, Faulty};
+pub use faults::Faults;
+pub use faulty::Faulty;
 pub use frame::{Dwords, Header};
 pub(crate) use key::{Key, Proof};
 pub(crate) use setup::{Company, Setup};

@@ -127,3 +127,50 @@ fn the_wrapper_notices_dirty_padding() {
     caller.lend(link, Dwords::covering(5)).unwrap()[..5].fill(1);
     caller.commit(link, &Header { len: 5, ..Header::default() }, Urgency::Now);
 }
+
+/// Has one link, which is backed up, and whose id is not the first that a wrapper would give.
+struct Clogged;
+
+impl Transport for Clogged {
+    fn profile(&self) -> Profile {
+        Profile::new("clogged", String::new(), Profile::MIN_PAYLOAD)
+    }
+
+    fn connect(&mut self, _: &str) -> Result<LinkId, Error> {
+        Ok(LinkId(7))
+    }
+
+    fn disconnect(&mut self, _: LinkId) {}
+
+    fn lend(&mut self, _: LinkId, _: Dwords) -> Option<&mut [u8]> {
+        None
+    }
+
+    fn commit(&mut self, _: LinkId, _: &Header, _: Urgency) -> Departure {
+        unreachable!("nothing was lent")
+    }
+
+    fn poll(&mut self, _: Scan, _: &mut dyn Events) -> bool {
+        false
+    }
+
+    fn prepare_to_sleep(&mut self) -> Sleep<'_> {
+        Sleep { descriptor: None, timeout: None }
+    }
+
+    fn is_backed_up(&mut self, link: LinkId) -> bool {
+        link == LinkId(7)
+    }
+
+    fn take_warning(&mut self) -> Option<String> {
+        Some("it is clogged".to_owned())
+    }
+}
+
+#[test]
+fn the_wrapper_passes_on_a_backed_up_link_and_a_warning() {
+    let mut wrapped = Faulty::new(Clogged, Faults::default());
+    let link = wrapped.connect("").unwrap();
+    assert!(wrapped.is_backed_up(link));
+    assert_eq!(wrapped.take_warning().as_deref(), Some("it is clogged"));
+}
