@@ -3,6 +3,7 @@
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::{Bootstrap, Error};
+use crate::support::lock;
 
 pub(super) fn job(size: u32) -> Vec<Box<dyn Bootstrap>> {
     let shared = Arc::new(Shared::default());
@@ -36,8 +37,7 @@ struct Board {
 
 impl Member {
     fn board(&self) -> MutexGuard<'_, Board> {
-        let board = self.shared.board.lock();
-        board.unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shared.board)
     }
 
     /// Fails the exchanges that can no longer complete, so that one panic does not hang the rest.

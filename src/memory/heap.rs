@@ -1,12 +1,13 @@
 //! The process's arenas. Each new one is as large as all others together, so there are few.
 
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use rustix::param::page_size;
 
 use super::arena::{Arena, Block};
 use super::{KnownRange, Place};
+use crate::support::lock;
 
 /// One arena of this size is kept when it is unused.
 const SMALLEST_ARENA: usize = 64 << 20;
@@ -79,7 +80,7 @@ fn check_against_machine(len: usize) -> io::Result<()> {
 
 impl Heap {
     fn lock() -> MutexGuard<'static, Self> {
-        let mut heap = HEAP.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut heap = lock(&HEAP);
         let process = std::process::id();
         if std::mem::replace(&mut heap.process, process) != process {
             // A forked child shares these with its parent, who alone may carve and clear them.

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::SharedMemory;
+use crate::support::lock;
 
 /// Declared ranges may overlap. One that is hidden behind this many others counts as unknown.
 const MAX_OVERLAP: usize = 16;
@@ -44,10 +45,6 @@ pub struct Place {
     pub memory: SharedMemory,
     /// From the start of `memory`.
     pub offset: usize,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Known {

@@ -7,15 +7,16 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd};
+use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 
 use super::engine::Engine;
 use super::protocol::{Micros, NEVER};
-use crate::support::signals;
+use crate::support::bell::Bell;
+use crate::support::{lock, signals};
 use crate::transport::Events;
 
 /// How long the program may stay away before the thread steps in.
@@ -26,9 +27,9 @@ pub struct Shared {
     /// Set by every poll, and cleared by the thread.
     polled: AtomicBool,
     /// Wakes the thread.
-    kick: OwnedFd,
+    kick: Bell,
     /// Wakes the program for what the thread took.
-    bell: OwnedFd,
+    bell: Bell,
     /// The program sleeps on this. It holds the bell, and the socket unless the program is busy.
     pub sleep: OwnedFd,
 }
@@ -43,14 +44,14 @@ pub struct State {
 }
 
 pub fn start(engine: Engine) -> io::Result<(Arc<Shared>, JoinHandle<()>)> {
-    let event = || eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
-    let (kick, bell, sleep) = (event()?, event()?, epoll::create(epoll::CreateFlags::CLOEXEC)?);
+    let (kick, bell, sleep) =
+        (Bell::new()?, Bell::new()?, epoll::create(epoll::CreateFlags::CLOEXEC)?);
     let socket = engine.port().socket.try_clone()?;
     watch(&sleep, &bell)?;
     let state = Mutex::new(State { engine, wakes_at: 0, has_rung: false, leave_by: None });
     let shared = Arc::new(Shared { state, polled: AtomicBool::new(false), kick, bell, sleep });
-    let (own, builder) = (Arc::clone(&shared), thread::Builder::new().name("weft-psm".to_owned()));
-    let thread = signals::with_all_blocked(|| builder.spawn(move || own.run(&socket)))?;
+    let own = Arc::clone(&shared);
+    let thread = signals::spawn_deaf("weft-psm", move || own.run(&socket))?;
     Ok((shared, thread))
 }
 
@@ -58,17 +59,9 @@ pub fn watch(sleep: &OwnedFd, source: impl AsFd) -> rustix::io::Result<()> {
     epoll::add(sleep, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
 }
 
-fn ring(event: &OwnedFd) {
-    let _ = rustix::io::write(event, &1u64.to_ne_bytes());
-}
-
-fn silence(event: &OwnedFd) {
-    let _ = rustix::io::read(event, &mut [0; 8]);
-}
-
 impl Shared {
     pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Lends the engine to the program, and then sees that the thread will not oversleep.
@@ -84,7 +77,7 @@ impl Shared {
         let mut state = self.lock();
         let had_rung = std::mem::take(&mut state.has_rung);
         if had_rung {
-            silence(&self.bell);
+            self.bell.silence();
         }
         let active = state.engine.step(Some(events));
         self.hand_back(&mut state);
@@ -94,7 +87,7 @@ impl Shared {
     fn hand_back(&self, state: &mut State) {
         if state.engine.deadline() < state.wakes_at {
             state.wakes_at = 0;
-            ring(&self.kick);
+            self.kick.ring();
         }
     }
 
@@ -105,7 +98,7 @@ impl Shared {
         let patience = Micros::try_from(patience.as_micros()).unwrap_or(NEVER);
         state.leave_by = Some(state.engine.now().saturating_add(patience));
         self.polled.store(false, Relaxed);
-        ring(&self.kick);
+        self.kick.ring();
     }
 
     fn run(&self, socket: &impl AsFd) {
@@ -116,7 +109,7 @@ impl Shared {
                 let mut state = self.lock();
                 state.engine.step(None);
                 if state.engine.has_news() && !std::mem::replace(&mut state.has_rung, true) {
-                    ring(&self.bell);
+                    self.bell.ring();
                 }
                 let now = state.engine.now();
                 if state.leave_by.is_some_and(|time| now >= time || state.engine.is_empty()) {
@@ -131,7 +124,7 @@ impl Shared {
             let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
             let _ = rustix::event::poll(&mut sources[..watched], timeout.as_ref());
             if !sources[0].revents().is_empty() {
-                silence(&self.kick);
+                self.kick.silence();
             }
         }
     }

@@ -4,7 +4,7 @@ use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::membarrier::Scope;
 
@@ -89,7 +89,7 @@ impl<T> BiasedLock<T> {
     fn lock_shared(&self) -> MutexGuard<'_, bool> {
         let me = current_thread();
         assert!(self.owner.load(Relaxed) != me, "a lock was taken twice by one thread");
-        let mut used = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut used = super::lock(&self.mutex);
         if !*used {
             *used = true;
             if Scope::Process.available() {

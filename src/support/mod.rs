@@ -2,6 +2,7 @@
 
 #[allow(unsafe_code)]
 pub mod at_exit;
+pub mod bell;
 #[allow(unsafe_code)]
 pub mod biased_lock;
 #[allow(unsafe_code)]

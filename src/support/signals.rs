@@ -1,19 +1,35 @@
 //! Keeps the program's signals away from the library's threads, and ends a process on time.
 
+use std::io;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
+
+/// Starts a named thread that never takes the program's signals.
+pub fn spawn_deaf(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    with_all_blocked(|| thread::Builder::new().name(name.to_owned()).spawn(work))
+}
 
 /// Threads that `start` creates inherit the mask, and so never take the program's signals.
 pub fn with_all_blocked<T>(start: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is written before it is read.
-    unsafe {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::zeroed());
+    // SAFETY: `all` is filled before it is read, and any bytes are a valid set for `before`.
+    let _restore = Restore(unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let result = start();
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
-        result
+        before.assume_init()
+    });
+    start()
+}
+
+/// Gives the thread this mask back, also after a panic.
+struct Restore(libc::sigset_t);
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        // SAFETY: the set is only read.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, null_mut()) };
     }
 }
 

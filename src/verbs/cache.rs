@@ -6,11 +6,12 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use super::budget::Budget;
 use super::device::{Device, Registration};
 use crate::memory::{Keeper, Known};
+use crate::support::lock;
 use crate::transport::Region;
 
 /// Far below what an adapter can hold.
@@ -102,7 +103,7 @@ impl Cache {
     }
 
     fn idle(&self) -> MutexGuard<'_, Idle> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.idle)
     }
 }
 

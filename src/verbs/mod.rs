@@ -22,6 +22,7 @@ mod frames;
 mod link;
 mod poll;
 mod port;
+mod porter;
 #[allow(unsafe_code)]
 mod queues;
 #[allow(unsafe_code)]
@@ -109,7 +110,7 @@ impl Verbs {
         let secrets = Secrets { token: Some(token.clone()), key: key.clone() };
         let door = Door::open(&fabric, secrets, settings.connect_timeout)?;
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        for source in [fabric.completions.descriptor(), door.notice_bell.0.as_fd()] {
+        for source in [fabric.completions.descriptor(), door.notice_bell.as_fd()] {
             epoll::add(&epoll, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
         }
 

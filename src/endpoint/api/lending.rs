@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -16,6 +16,7 @@ use super::shared::{Shared, deadline};
 use super::{Endpoint, Envelope, Filter};
 use crate::datatype::{Sink, Source};
 use crate::endpoint::{Error, Peer};
+use crate::support::lock;
 use crate::support::table::Key;
 
 impl Shared {
@@ -267,7 +268,7 @@ struct Ledger<'a> {
 
 impl Ledger<'_> {
     fn open(&self) -> MutexGuard<'_, BTreeSet<Key>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.open)
     }
 
     fn pop(&self) -> Option<Key> {

@@ -3,18 +3,20 @@
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd};
+use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 
-/// One epoll set of every backend's descriptor, and of an eventfd that other threads ring.
+use crate::support::bell::Bell;
+
+/// One epoll set of every backend's descriptor, and of a bell that other threads ring.
 pub struct Alarm {
     epoll: OwnedFd,
-    bell: OwnedFd,
+    bell: Bell,
 }
 
 impl Alarm {
     pub fn new() -> rustix::io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let bell = Bell::new()?;
         epoll::add(&epoll, &bell, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
         Ok(Self { epoll, bell })
     }
@@ -27,8 +29,7 @@ impl Alarm {
     }
 
     pub fn ring(&self) {
-        // It fails only if the count is at its maximum, and then the sleeper is awake.
-        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+        self.bell.ring();
     }
 
     pub fn sleep(&self, timeout: Option<Duration>) {
@@ -36,6 +37,6 @@ impl Alarm {
         // A signal or a spurious wake-up only makes the caller look again.
         let _ =
             rustix::event::poll(&mut [PollFd::new(&self.epoll, PollFlags::IN)], timeout.as_ref());
-        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+        self.bell.silence();
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::{Alarm, Core, Driver};
 use crate::endpoint::messenger::Handler;
-use crate::support::signals::with_all_blocked;
+use crate::support::signals::spawn_deaf;
 use crate::transport::Scan;
 
 /// The longest that things stand still after whoever was making progress has stopped unannounced.
@@ -40,16 +40,16 @@ pub(crate) enum Rest {
 
 pub(super) struct Sentry {
     thread: JoinHandle<()>,
-    alarm: Bell,
+    alarm: RungOnDrop,
     rest: Rest,
     /// Another thread has taken a step since this one's last.
     relieved: bool,
 }
 
 /// Rings when the driver goes, so that the thread notices.
-struct Bell(Arc<Alarm>);
+struct RungOnDrop(Arc<Alarm>);
 
-impl Drop for Bell {
+impl Drop for RungOnDrop {
     fn drop(&mut self) {
         self.0.ring();
     }
@@ -58,10 +58,9 @@ impl Drop for Bell {
 impl<H: Handler> Core<H> {
     pub(super) fn post_sentry(&mut self, owner: &Arc<impl Owner>) -> io::Result<()> {
         if self.sentry.is_none() {
-            let alarm = Bell(Arc::new(Alarm::new()?));
+            let alarm = RungOnDrop(Arc::new(Alarm::new()?));
             let (owner, own_alarm) = (Arc::downgrade(owner), Arc::clone(&alarm.0));
-            let builder = thread::Builder::new().name("weft-progress".to_owned());
-            let thread = with_all_blocked(|| builder.spawn(move || run(&owner, &own_alarm)))?;
+            let thread = spawn_deaf("weft-progress", move || run(&owner, &own_alarm))?;
             self.sentry = Some(Sentry { thread, alarm, rest: Rest::None, relieved: false });
         }
         Ok(())

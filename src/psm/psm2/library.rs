@@ -13,7 +13,8 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::abi::{self, Code, Functions, Handle};
-use super::mail::{self, Arrival, Mailbox, lock};
+use super::mail::{self, Arrival, Mailbox};
+use crate::support::lock;
 use crate::transport::{Error, Header};
 
 const DEVICE: &str = "/dev/hfi1_0";

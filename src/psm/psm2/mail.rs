@@ -2,10 +2,11 @@
 //!
 //! Any backend's poll may bring in another's messages, since the process has one library endpoint.
 
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
 
+use crate::support::lock;
 use crate::transport::Header;
 
 /// The random name of one end of a link. Only the peer is told it, so it also keeps strangers out.
@@ -32,10 +33,6 @@ pub struct Letter {
 pub struct Queue(Arc<Mutex<Vec<Letter>>>);
 
 static ROUTES: LazyLock<Mutex<FxHashMap<Mailbox, (Queue, usize)>>> = LazyLock::new(Mutex::default);
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Queue {
     /// Exchanges the letters for an empty list.
