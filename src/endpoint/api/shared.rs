@@ -163,9 +163,7 @@ impl Shared {
             }
             // No event tells of it.
             self.wait_until(Some(now + Duration::from_millis(1)), |core| {
-                for arrival in core.handler.inbox.drain() {
-                    core.discard(arrival, None);
-                }
+                core.discard_all();
                 None::<()>
             });
         }
@@ -178,9 +176,7 @@ impl Shared {
             if core.handler.pending_sends == 0 {
                 return Some(());
             }
-            for arrival in core.handler.inbox.drain() {
-                core.discard(arrival, None);
-            }
+            core.discard_all();
             None
         });
     }

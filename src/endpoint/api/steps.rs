@@ -170,15 +170,13 @@ impl Core<Mailbox> {
 
     /// Lets go of an arrival that nobody will receive, and tells its sender. No reason means that
     /// the endpoint is closing.
-    #[allow(unsafe_code)]
-    pub(super) fn discard(&mut self, arrival: Arrival, reason: Option<Refusal>) {
+    fn discard(&mut self, arrival: Arrival, reason: Option<Refusal>) {
         let Envelope { peer, tag, len } = arrival.envelope;
         match &arrival.body {
             Body::Offered(offer) => return self.messenger.refuse(offer, reason),
             Body::Whole(_) if reason == Some(Refusal::TooLarge) => {
                 let label = Label { channel: TOO_LARGE, words: [tag, len as u64] };
-                // SAFETY: it has no bytes.
-                let nothing = unsafe { Source::bytes(b"".as_ptr(), 0) };
+                let nothing = Source::empty();
                 // It fails only if the sender has gone.
                 let _ = self.messenger.send(peer, label, &nothing, Mode::Standard, Urgency::Now);
             }
@@ -186,6 +184,13 @@ impl Core<Mailbox> {
             Body::Whole(_) => {}
         }
         let _ = self.unpack(arrival);
+    }
+
+    /// Lets go of every arrival, since the endpoint is closing.
+    pub(super) fn discard_all(&mut self) {
+        for arrival in self.handler.inbox.drain() {
+            self.discard(arrival, None);
+        }
     }
 
     /// Lets go of an arrival, and gives its bytes if they are all here.
