@@ -49,11 +49,6 @@ pub fn curve(name: &'static str, figures: impl Iterator<Item = (u64, f64)>) -> C
     (name, figures.map(|(size, figure)| (size_position(size), figure.log10())).collect())
 }
 
-pub fn title<R>(report: &Report<R>, subject: &str) -> String {
-    let build = if report.debug_build { " (debug build)" } else { "" };
-    format!("Weft {}{build}, {subject}", report.weft_version)
-}
-
 /// A grid of named panels, whose figures are nanoseconds.
 pub fn draw_times(title: &str, panels: &[(&str, [Curve; 2])]) -> Result<String> {
     let (across, down) = (panels.len().clamp(2, 4), panels.len().div_ceil(4));
@@ -95,7 +90,7 @@ fn draw(report: &Report) -> Result<String> {
         page.fill(&WHITE)?;
         let (top, bottom) = page.split_vertically(90);
         let backend = report.results.first().map_or("", |row| &row.backend);
-        let title = title(report, &format!("backend {backend}"));
+        let title = report.title(&format!("backend {backend}"));
         top.draw(&Text::new(title, (20, 14), (FONT, 26)))?;
         for (rank, y) in report.ranks.iter().zip((46..).step_by(19)) {
             top.draw(&Text::new(rank.describe(), (20, y), (FONT, 17)))?;

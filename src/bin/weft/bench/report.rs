@@ -43,6 +43,11 @@ impl<R> Report<R> {
             results: Vec::new(),
         }
     }
+
+    pub fn title(&self, subject: &str) -> String {
+        let build = if self.debug_build { " (debug build)" } else { "" };
+        format!("Weft {}{build}, {subject}", self.weft_version)
+    }
 }
 
 /// Where a rank runs.

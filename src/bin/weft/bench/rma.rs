@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::Serialize;
 use weft::Settings;
 use weft::mpi::{Communicator, Window, ops};
@@ -45,11 +45,7 @@ pub fn plan(options: &Options, sites: &[&Site]) -> Result<Plan> {
 }
 
 pub fn run(world: &Communicator, options: &Options, settings: &Settings) -> Result<()> {
-    let (sites, _) = world.allgatherv(&serde_json::to_vec(&Site::here(world.rank()))?)?;
-    let sites: Vec<Site> = serde_json::Deserializer::from_slice(&sites)
-        .into_iter()
-        .collect::<Result<_, _>>()
-        .context("not every rank is running the same `weft bench`")?;
+    let sites = Site::gather(world)?.unwrap_or_default();
     let (last, leads) = (world.size() - 1, world.rank() == 0);
     let Plan { mut sizes, warnings } = match leads {
         true => plan(options, &[&sites[0], &sites[last as usize]])?,

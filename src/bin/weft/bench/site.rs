@@ -5,9 +5,10 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::{Deserialize, Serialize};
+use weft::mpi::Communicator;
 
 use super::buffers::footprint;
 use super::memory::Room;
@@ -42,6 +43,15 @@ impl Site {
             room: Room::here(),
             placement: Placement { rank, host, cpu_model: cpu_model(), cpus },
         }
+    }
+
+    /// Gives rank 0 every rank's site, and the others `None`.
+    pub fn gather(world: &Communicator) -> Result<Option<Vec<Self>>> {
+        let own = serde_json::to_vec(&Self::here(world.rank()))?;
+        let Some((all, _)) = world.gatherv(&own, 0)? else { return Ok(None) };
+        let sites =
+            serde_json::Deserializer::from_slice(&all).into_iter().collect::<Result<_, _>>();
+        sites.map(Some).context("not every rank is running the same `weft bench`")
     }
 
     /// The same for the ranks of one host. Machines cloned while running differ only in name.

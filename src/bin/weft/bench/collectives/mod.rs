@@ -7,7 +7,7 @@ mod calls;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
 use weft::Settings;
@@ -64,17 +64,12 @@ pub fn plan(options: &Options, sites: &[&Site]) -> Result<Plan> {
 }
 
 pub fn run(world: &Communicator, options: &Options, settings: &Settings) -> Result<()> {
-    let sites = world.gatherv(&serde_json::to_vec(&Site::here(world.rank()))?, 0)?;
-    let Some((sites, _)) = sites else {
+    let Some(sites) = Site::gather(world)? else {
         let mut sizes = Vec::new();
         world.broadcast_vec(&mut sizes, 0)?;
         return steps(options, &sizes)
             .try_for_each(|(collective, size)| time(world, collective, size, options).map(drop));
     };
-    let sites: Vec<Site> = serde_json::Deserializer::from_slice(&sites)
-        .into_iter()
-        .collect::<Result<_, _>>()
-        .context("not every rank is running the same `weft bench`")?;
     let Plan { mut sizes, warnings } = plan(options, &Vec::from_iter(&sites))?;
     warnings.iter().for_each(output::warn);
     world.broadcast_vec(&mut sizes, 0)?;
@@ -187,5 +182,5 @@ fn draw(report: &Report<Row>, title: &str) -> Result<String> {
         let curves = [curve("median", |time| time.median_ns), curve("p99", |time| time.p99_ns)];
         (rows[0].benchmark.label(), curves)
     });
-    plot::draw_times(&plot::title(report, title), &Vec::from_iter(panels))
+    plot::draw_times(&report.title(title), &Vec::from_iter(panels))
 }

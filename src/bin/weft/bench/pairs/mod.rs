@@ -86,12 +86,7 @@ pub fn run(
     options: &super::Options,
     settings: &Settings,
 ) -> Result<ExitCode> {
-    let sites = world.gatherv(&serde_json::to_vec(&Site::here(world.rank()))?, 0)?;
-    let plan = sites.map(|(bytes, _)| -> Result<Plan> {
-        let sites = serde_json::Deserializer::from_slice(&bytes).into_iter();
-        let sites: Result<Vec<Site>, _> = sites.collect();
-        Plan::new(options, sites.context("the ranks are not running the same `weft bench`")?)
-    });
+    let plan = Site::gather(world)?.map(|sites| Plan::new(options, sites));
     let mut ranks: Vec<u32> = match &plan {
         Some(Ok(plan)) => plan.sites.iter().map(|site| site.placement.rank).collect(),
         _ => Vec::new(),

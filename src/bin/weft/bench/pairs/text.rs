@@ -57,9 +57,7 @@ pub fn report(report: &Report, verdict: &Verdict, matrices: &[Matrix], sizes: Si
 pub fn title(report: &Report) -> String {
     let backends: BTreeSet<&str> = report.results.iter().map(|row| &*row.backend).collect();
     let backends = Vec::from_iter(backends).join(" and ");
-    let build = if report.debug_build { " (debug build)" } else { "" };
-    let (version, hosts) = (report.weft_version, report.ranks.len());
-    format!("Weft {version}{build}, backend {backends}, all pairs of {hosts} hosts")
+    report.title(&format!("backend {backends}, all pairs of {} hosts", report.ranks.len()))
 }
 
 pub fn headline(finding: &Finding, names: &[String]) -> String {
