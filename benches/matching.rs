@@ -7,6 +7,8 @@ mod matching;
 #[path = "../src/support"]
 mod support {
     pub mod fifo;
+    #[allow(dead_code)]
+    pub mod seeded;
 }
 
 use std::hint::black_box;

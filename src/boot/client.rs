@@ -281,7 +281,7 @@ mod tests {
 
     proptest! {
         // Each case leaves a socket open.
-        #![proptest_config(ProptestConfig { cases: 64, ..crate::boot::seeded() })]
+        #![proptest_config(crate::support::seeded::cases(64))]
 
         #[test]
         fn replies_that_are_cut_short_are_an_error(

@@ -41,7 +41,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::boot::seeded())]
+        #![proptest_config(crate::support::seeded::cases(256))]
 
         #[test]
         fn it_agrees_with_dealing_out_every_rank(

@@ -190,9 +190,3 @@ pub(crate) fn is_first_on_host() -> bool {
 pub fn in_process(size: u32) -> Vec<Box<dyn Bootstrap>> {
     threads::job(size)
 }
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}

@@ -121,7 +121,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::boot::seeded())]
+        #![proptest_config(crate::support::seeded::cases(256))]
 
         #[test]
         fn fields_arrive_as_they_were_sent(fields in btree_map("[a-b_]{1,3}", any::<String>(), 0..6)) {

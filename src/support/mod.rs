@@ -15,6 +15,8 @@ pub mod own_file;
 pub mod random;
 #[allow(unsafe_code)]
 pub mod scheduler;
+#[cfg(test)]
+pub mod seeded;
 #[allow(unsafe_code)]
 pub mod signals;
 #[allow(unsafe_code)]

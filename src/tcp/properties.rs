@@ -2,7 +2,6 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use zerocopy::IntoBytes;
 
 use super::inbox::{Arrival, Inbox};
@@ -53,11 +52,7 @@ fn a_handshake_needs_the_same_key_and_any_token_given() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::support::seeded::cases(256))]
 
     #[test]
     fn no_damaged_handshake_opens(at in 0..HANDSHAKE, flip in 1..=255u8) {

@@ -5,6 +5,9 @@ mod bench;
 mod info;
 mod output;
 mod run;
+#[cfg(test)]
+#[path = "../../support/seeded.rs"]
+mod seeded;
 mod status;
 
 use std::ffi::OsString;

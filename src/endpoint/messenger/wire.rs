@@ -259,11 +259,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::with_cases(4000)
-        })]
+        #![proptest_config(crate::support::seeded::cases(4000))]
 
         #[test]
         fn whatever_decodes_survives_encoding(

@@ -388,11 +388,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(2),
-            failure_persistence: None,
-            ..ProptestConfig::with_cases(500)
-        })]
+        #![proptest_config(crate::support::seeded::cases(500))]
 
         #[test]
         fn matches_as_two_plain_lists_do(steps in steps()) {

@@ -140,7 +140,6 @@ pub fn format_list(cpus: &[usize]) -> String {
 mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -189,7 +188,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::seeded::cases(256))]
 
         #[test]
         fn shares_cover_the_mask_and_respect_boundaries(
