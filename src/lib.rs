@@ -1,4 +1,15 @@
 //! Weft moves messages of any size between processes, and is an MPI on top of that.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Write an MPI program | [`mpi::Mpi`] |
+//! | Exchange messages with no MPI and no launcher | [`Endpoint`] |
+//! | Send data that is scattered in memory | [`datatype`] |
+//! | Carry Weft over something new | [`transport`], then [`conformance`] |
+//! | Start MPI from a launcher of your own | [`boot`] |
+//!
+//! What these pages leave out is there for Weft's own C API and commands, and may change in any
+//! release.
 #![deny(unsafe_code)]
 
 pub mod boot;
@@ -19,8 +30,8 @@ pub mod transport;
 mod verbs;
 
 pub use endpoint::Endpoint;
-pub use settings::{
-    Algorithms, Interfaces, Ports, Setting, SettingError, Settings, TcpDriver, parse_size,
-};
+#[doc(hidden)]
+pub use settings::parse_size;
+pub use settings::{Algorithms, Interfaces, Ports, Setting, SettingError, Settings, TcpDriver};
 /// The crate whose derives let a struct be sent. See [`mpi::Data`].
 pub use zerocopy;

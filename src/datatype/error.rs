@@ -61,6 +61,7 @@ pub enum ErrorClass {
 
 impl Error {
     /// The class that MPI reports this error under.
+    #[doc(hidden)]
     pub fn class(&self) -> ErrorClass {
         match self {
             Self::TypeTooLarge | Self::CountTooLarge { .. } | Self::OutOfBounds { .. } => {

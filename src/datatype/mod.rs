@@ -39,10 +39,14 @@ pub use array::{DarrayDimension, Distribution, Order, SubarrayDimension};
 pub(crate) use buffer::copy_bytes;
 pub use buffer::{Sink, Source};
 pub use constructor::{Block, Constructor, Field};
-pub use error::{Error, ErrorClass};
+pub use error::Error;
+#[doc(hidden)]
+pub use error::ErrorClass;
 #[doc(hidden)]
 pub use external::External32;
-pub use primitive::{Group, Primitive, Representation};
+pub use primitive::Primitive;
+#[doc(hidden)]
+pub use primitive::{Group, Representation};
 pub(crate) use signature::Signature;
 pub use walk::Runs;
 

@@ -28,12 +28,14 @@ macro_rules! primitives {
 
             /// How a value is stored.
             #[inline]
+            #[doc(hidden)]
             pub const fn representation(self) -> Representation {
                 match self { $(Self::$variant => $representation,)* }
             }
 
             /// The group that decides which predefined reductions apply.
             #[inline]
+            #[doc(hidden)]
             pub const fn group(self) -> Group {
                 match self { $(Self::$variant => Group::$group,)* }
             }

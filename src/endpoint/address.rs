@@ -35,7 +35,7 @@ pub struct Address {
 
 impl Address {
     /// The longest text that is read as an address.
-    pub const MAX_LEN: usize = 64 << 10;
+    const MAX_LEN: usize = 64 << 10;
 
     /// The TCP port on which the endpoint listens, if it does.
     pub fn port(&self) -> Option<u16> {

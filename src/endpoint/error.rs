@@ -34,6 +34,7 @@ pub enum Error {
     Unreachable(String),
     /// The link to a peer failed, or the peer died.
     #[error("lost {peer}: {cause}")]
+    #[non_exhaustive]
     Lost {
         /// Who was lost.
         peer: Peer,

@@ -14,7 +14,9 @@ mod patience;
 
 pub use address::Address;
 pub use api::{Endpoint, Envelope, Event, Filter, Message, Request, Scope, ScopedRequest};
-pub use backend::{Availability, adapter_ports, available_backends};
+#[doc(hidden)]
+pub use backend::adapter_ports;
+pub use backend::{Availability, available_backends};
 pub use builder::Builder;
 pub use error::{Error, Refusal};
 pub use messenger::Peer;

@@ -150,6 +150,7 @@ pub struct Setting {
 pub enum SettingError {
     /// No setting has this name.
     #[error("{name} is not a setting; the nearest is {nearest}")]
+    #[non_exhaustive]
     Unknown {
         /// The name given.
         name: String,
@@ -158,6 +159,7 @@ pub enum SettingError {
     },
     /// The value is not of the setting's kind.
     #[error("{name}={value:?} is not valid: expected {expected}")]
+    #[non_exhaustive]
     Invalid {
         /// The setting.
         name: &'static str,

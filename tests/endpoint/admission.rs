@@ -41,7 +41,10 @@ fn refusal(client: &Endpoint, address: &Address, meanwhile: impl Fn()) -> String
         _ => None,
     });
     let cause = cause.expect("no event told of it");
-    assert!(send.wait() == (Err(Error::Lost { peer, cause: cause.clone() }), vec![1; LONG]));
+    let (Err(Error::Lost { peer: lost, cause: why, .. }), buffer) = send.wait() else {
+        panic!("the send did not report the loss");
+    };
+    assert!((lost, &why) == (peer, &cause) && buffer == vec![1; LONG]);
     cause.to_string()
 }
 
