@@ -40,6 +40,18 @@ impl Vectors {
     }
 }
 
+/// Whether the C library's copy fills lines that another core holds faster than a loop of vector
+/// stores does. AMD's string instructions do not fetch a line that they overwrite, which makes them
+/// up to three times as fast there. Intel's are the slower of the two.
+#[inline]
+pub fn strings_beat_vectors() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    // Only AMD's designs have this set.
+    return std::arch::is_x86_feature_detected!("sse4a");
+    #[cfg(not(target_arch = "x86_64"))]
+    true
+}
+
 /// The version for `$vectors` of an unsafe function, whose body must inline all that it calls.
 macro_rules! vectorised {
     ($vectors:expr, fn($($name:ident: $type:ty),*) $body:block) => {{

@@ -3,11 +3,10 @@
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use crate::datatype::{Sink, Source};
-use crate::support::vectors::{Vectors, vectorised};
+use crate::support::vectors::{Vectors, strings_beat_vectors, vectorised};
 
 const LINE: usize = 64;
-/// From this length on, the C library's copy is a string instruction, which is slower than a plain
-/// loop on lines that another core holds.
+/// From this length on, the C library's copy is a string instruction.
 const LOOP_FROM: u64 = 2048;
 
 /// Fills `space` from `offset` of the user's buffer.
@@ -24,7 +23,8 @@ pub fn unstage(space: &Sink, buffer: &Sink, offset: u64) {
 
 #[inline]
 fn copy(sink: &Sink, at: u64, source: &Source, offset: u64, len: u64) {
-    let (Some(to), Some(from), LOOP_FROM..) = (sink.contiguous(), source.contiguous(), len) else {
+    let by_loop = len >= LOOP_FROM && !strings_beat_vectors();
+    let (Some(to), Some(from), true) = (sink.contiguous(), source.contiguous(), by_loop) else {
         return sink.copy_part(at, source, offset, len);
     };
     assert!(at + len <= sink.len() && offset + len <= source.len());

@@ -11,6 +11,7 @@ use crate::mpi::coll::call::Call;
 use crate::mpi::coll::fold::Fold;
 use crate::mpi::coll::operands::Reducer;
 use crate::mpi::coll::scratch::Scratch;
+use crate::support::vectors::strings_beat_vectors;
 
 /// Up to this many bytes from all ranks together, whoever wants the result computes all of it,
 /// which saves a wait.
@@ -87,6 +88,11 @@ async fn shared_out(
     };
     let (input, fold) = (reducer.contribution()?, Fold::new(reducer, size, piece)?);
     let packed = input.contiguous().is_none().then(|| Scratch::new(piece)).transpose()?;
+    let is_direct = result
+        .as_ref()
+        .and_then(Sink::contiguous)
+        .is_some_and(|result| input.contiguous() != Some(result));
+    let detour = (!is_direct && strings_beat_vectors()).then(|| Scratch::new(piece)).transpose()?;
 
     meeting.claim(false).await?;
     for step in 0..rows + 2 {
@@ -104,8 +110,18 @@ async fn shared_out(
                 own
             });
             let operand = |r| if r == rank { own.clone() } else { place(&meeting, r, row, rank).0 };
-            fold.all(&operand, out.len() / unit, &out)?;
-            result.iter().for_each(|result| unstage(&out, result, offset));
+            // Where it is cheap, the arithmetic stays off the lines that others hold.
+            let target = match (&result, &detour) {
+                (Some(result), _) if is_direct => result.run_at(offset, out.len()),
+                (_, detour) => detour.as_ref().map(|detour| detour.part(0..out.len())),
+            };
+            let reduced = target.as_ref().unwrap_or(&out);
+            fold.all(&operand, out.len() / unit, reduced)?;
+            target.iter().for_each(|target| stage(&out, &target.as_source(), 0));
+            result
+                .iter()
+                .filter(|_| !is_direct)
+                .for_each(|result| unstage(reduced, result, offset));
         }
         for owner in after(rank, size).filter(|_| step < rows) {
             let (space, offset) = place(&meeting, rank, step, owner);
