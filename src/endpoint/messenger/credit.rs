@@ -13,6 +13,9 @@ const OVERHEAD: u64 = 256;
 const FIRST_WINDOW: u64 = 128 << 10;
 /// Credit goes back in sums of at least this, which leaves room for the largest message.
 const REPAYMENT: u64 = 48 << 10;
+/// Steady traffic widens a window up to this, since each repayment costs a frame, and on TCP two
+/// system calls. It takes only the first quarter of the budget.
+const STEADY_WINDOW: u64 = 4 << 20;
 
 #[inline]
 pub fn cost(len: usize) -> u64 {
@@ -113,11 +116,13 @@ pub struct Account {
     owed: u64,
     /// All that has ever been granted.
     outlay: u64,
+    /// How much is worth repaying.
+    batch: u64,
 }
 
 impl Account {
     pub fn new() -> Self {
-        Self { window: FIRST_WINDOW, granted: FIRST_WINDOW, owed: 0, outlay: FIRST_WINDOW }
+        Self { window: FIRST_WINDOW, granted: FIRST_WINDOW, owed: 0, outlay: FIRST_WINDOW, batch: REPAYMENT }
     }
 
     #[inline]
@@ -140,7 +145,7 @@ impl Account {
 
     #[inline]
     pub fn is_due(&self) -> bool {
-        self.owed >= REPAYMENT
+        self.owed >= self.batch
     }
 
     /// The credit to send back. When the budget is low, half of it goes there instead.
@@ -151,20 +156,28 @@ impl Account {
             self.window -= reclaimed;
             budget.free += reclaimed;
             bytes -= reclaimed;
+        } else if self.window < STEADY_WINDOW {
+            bytes += self.widen(budget, budget.free.saturating_sub(budget.total / 4 * 3));
         }
         self.grant(bytes)
     }
 
     /// The credit for a peer that has run out: all it is owed, and up to its window again.
     pub fn answer(&mut self, budget: &mut Budget) -> u64 {
-        let growth = self.window.min(budget.free);
-        budget.free -= growth;
-        self.window += growth;
-        let bytes = std::mem::take(&mut self.owed) + growth;
+        let bytes = std::mem::take(&mut self.owed) + self.widen(budget, budget.free);
         self.grant(bytes)
     }
 
+    /// Doubles the window, by at `most` so much. Returns the growth.
+    fn widen(&mut self, budget: &mut Budget, most: u64) -> u64 {
+        let growth = self.window.min(most);
+        budget.free -= growth;
+        self.window += growth;
+        growth
+    }
+
     fn grant(&mut self, bytes: u64) -> u64 {
+        self.batch = (self.window.min(STEADY_WINDOW) / 4).max(REPAYMENT);
         self.granted += bytes;
         self.outlay = self.outlay.wrapping_add(bytes);
         bytes
@@ -197,6 +210,25 @@ mod tests {
             assert!(account.charge(1024));
         }
         unreachable!()
+    }
+
+    #[test]
+    fn steady_traffic_is_repaid_rarely_and_leaves_most_of_the_budget() {
+        let mut budget = Budget::new(64 << 20);
+        let repayments = (0..100).map(|_| {
+            let (mut wallet, mut account, mut repayments) = (Wallet::new(), Account::new(), 0);
+            for _ in 0..1000 {
+                assert!(wallet.covers(MAX_EAGER) && account.charge(MAX_EAGER));
+                wallet.spend(MAX_EAGER);
+                if account.release(MAX_EAGER) {
+                    wallet.receive(account.repay(&mut budget), false);
+                    repayments += 1;
+                }
+            }
+            repayments
+        });
+        assert!(repayments.collect::<Vec<_>>()[0] < 100);
+        assert_eq!(budget.free, 48 << 20);
     }
 
     #[test]
