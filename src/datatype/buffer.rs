@@ -99,6 +99,13 @@ impl Source {
         unsafe { self.0.copy::<true>(offset, into.as_mut_ptr(), into.len()) }
     }
 
+    /// The data, if it is one run and not empty. Like a read, this needs the maker's promise.
+    pub(crate) fn as_slice(&self) -> Option<&[u8]> {
+        let start = self.0.contiguous().filter(|_| self.0.len > 0)?;
+        // SAFETY: the maker vouched that these bytes are readable and unchanged while it is read.
+        Some(unsafe { std::slice::from_raw_parts(start, self.0.len as usize) })
+    }
+
     /// `len` bytes from `at` on, if the data is one run. Panics if they reach past its end.
     pub(crate) fn run_at(&self, at: u64, len: u64) -> Option<Self> {
         self.0.run_at(at, len).map(Self)

@@ -5,16 +5,21 @@ use std::mem::MaybeUninit;
 
 use rustix::event::epoll::EventFlags;
 use socket2::MaybeUninitSlice;
+use zerocopy::IntoBytes;
 
 use super::connection::{Connection, Owner};
 use super::inbox::{Arrival, Inbox};
 use super::outbox::{Outbox, Spares};
-use crate::transport::{Error, Events, LinkId};
+use crate::transport::{Error, Events, Header, LinkId, Urgency};
 
 /// While a piece is due, only this much is read with its header, and so copied twice.
 const BEFORE_A_PIECE: usize = 2048;
 /// System calls for one link in one direction, before others get a turn.
 const CALLS_PER_TURN: usize = 4;
+/// Frames to one peer since the last poll that leave at once, so that sending overlaps computing.
+const UNMERGED: u32 = 8;
+/// Merged frames are written once they come to this much. If they cannot be, the link is full.
+const MERGED_BYTES: usize = 256 << 10;
 
 pub struct Link {
     pub id: LinkId,
@@ -29,7 +34,7 @@ pub struct Link {
     /// Whether the kernel may hold bytes that the peer has not acknowledged.
     pub unsettled: bool,
     /// A poll's number, and the frames committed since that poll.
-    pub burst: (u64, u32),
+    burst: (u64, u32),
 }
 
 /// Whether the socket takes more bytes.
@@ -79,6 +84,35 @@ impl Link {
 
     pub fn can_write(&self) -> bool {
         self.flow == Flow::Free && !self.outbox.is_empty()
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.outbox.queued() < MERGED_BYTES && !matches!(self.flow, Flow::Broken(_))
+    }
+
+    /// Counts a frame into the burst since poll number `poll`, and says whether to write now. It
+    /// has `unqueued` bytes that are not in the outbox.
+    pub fn is_due(&mut self, urgency: Urgency, poll: u64, unqueued: usize) -> bool {
+        let earlier = if self.burst.0 == poll { self.burst.1 } else { 0 };
+        self.burst = (poll, earlier.saturating_add(1));
+        urgency == Urgency::Now
+            || earlier < UNMERGED
+            || self.outbox.queued() + unqueued >= MERGED_BYTES
+    }
+
+    /// Writes the queued frames and then this one, and copies only what the kernel does not take.
+    pub fn write_with(&mut self, header: &Header, payload: &[u8], spares: &mut Spares) {
+        let Some(queued) = self.outbox.only_frames().filter(|_| self.flow == Flow::Free) else {
+            self.outbox.push(header, payload, 0, spares);
+            return self.write(spares);
+        };
+        let padding = &[0; 3][..header.payload().bytes() - payload.len()];
+        let slices = [queued, header.as_bytes(), payload, padding].map(IoSlice::new);
+        let result = self.connection.socket.send_vectored_with_flags(&slices, libc::MSG_NOSIGNAL);
+        let (offered, ahead) = (total(&slices), total(&slices[..2]));
+        let gone = result.as_ref().map_or(0, |len| len.saturating_sub(ahead));
+        self.outbox.push(header, payload, gone.min(payload.len()), spares);
+        self.wrote(offered, result, spares);
     }
 
     /// Writes once, if there is anything to write and room for it.

@@ -46,14 +46,10 @@ use connection::{Context, Owner};
 use dial::Dial;
 use door::Door;
 use linger::Lingering;
-use link::{Flow, Link};
+use link::Link;
 use outbox::Spares;
 use uring::Ring;
 
-/// Frames to one peer since the last poll that leave at once, so that sending overlaps computing.
-const UNMERGED: u32 = 8;
-/// Merged frames are written once they come to this much. If they cannot be, the link is full.
-const MERGED_BYTES: usize = 256 << 10;
 /// The endpoint exposes a few regions of a message at a time. So this bounds what a small frame
 /// can find ahead of it in the receiver's socket, however large the kernel lets that grow.
 const MAX_BULK: usize = 2 << 20;
@@ -165,6 +161,17 @@ impl Tcp {
         }
     }
 
+    /// What has become of the frame that a link was given last.
+    fn departure(&mut self, index: usize) -> Departure {
+        self.warmth = poll::WARMTH;
+        let Some(link) = self.open(index).filter(|link| link.outbox.queued() > 0) else {
+            return Departure::Gone;
+        };
+        link.outbox.hold();
+        self.attend(index);
+        Departure::Held
+    }
+
     /// Takes a link out of every list, and leaves its id taken.
     fn retire(&mut self, index: usize) -> Option<Box<Link>> {
         self.leave_ring(index);
@@ -217,26 +224,34 @@ impl Transport for Tcp {
 
     fn lend(&mut self, link: LinkId, payload: Dwords) -> Option<&mut [u8]> {
         let link = self.links.get_mut(link.0 as usize)?.open()?;
-        let has_room = link.outbox.queued() < MERGED_BYTES && !matches!(link.flow, Flow::Broken(_));
-        has_room.then(|| link.outbox.lend(payload.bytes(), &mut self.spares))
+        link.has_room().then(|| link.outbox.lend(payload.bytes(), &mut self.spares))
     }
 
     fn commit(&mut self, id: LinkId, header: &Header, urgency: Urgency) -> Departure {
         let index = id.0 as usize;
         let link = self.links[index].open().expect("a commit follows a loan");
         link.outbox.commit(header);
-        let earlier = if link.burst.0 == self.polls { link.burst.1 } else { 0 };
-        link.burst = (self.polls, earlier.saturating_add(1));
-        if urgency == Urgency::Now || earlier < UNMERGED || link.outbox.queued() >= MERGED_BYTES {
+        if link.is_due(urgency, self.polls, 0) {
             link.write(&mut self.spares);
         }
-        if link.outbox.queued() == 0 {
-            self.warmth = poll::WARMTH;
-            return Departure::Gone;
+        self.departure(index)
+    }
+
+    fn send(
+        &mut self,
+        id: LinkId,
+        header: &Header,
+        payload: &[u8],
+        urgency: Urgency,
+    ) -> Option<Departure> {
+        let index = id.0 as usize;
+        let link = self.links.get_mut(index)?.open().filter(|link| link.has_room())?;
+        if link.is_due(urgency, self.polls, payload.len()) {
+            link.write_with(header, payload, &mut self.spares);
+        } else {
+            link.outbox.push(header, payload, 0, &mut self.spares);
         }
-        link.outbox.hold();
-        self.attend(index);
-        Departure::Held
+        Some(self.departure(index))
     }
 
     #[inline]

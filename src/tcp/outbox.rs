@@ -85,6 +85,19 @@ impl Outbox {
         self.end += HEADER + header.payload().bytes();
     }
 
+    /// Queues a frame. The first `gone` bytes of its payload get their room but are not copied: they
+    /// have been written, and [`advance`](Self::advance) is about to hear so.
+    pub fn push(&mut self, header: &Header, payload: &[u8], gone: usize, spares: &mut Spares) {
+        let room = self.lend(header.payload().bytes(), spares);
+        header.fill_padded(room, |to| to[gone..].copy_from_slice(&payload[gone..]));
+        self.commit(header);
+    }
+
+    /// The queued frames, unless a piece is to be written too.
+    pub fn only_frames(&self) -> Option<&[u8]> {
+        self.piece.is_none().then(|| &self.buffer[self.start..self.end])
+    }
+
     /// Has [`take_departed`](Self::take_departed) count the frame last committed.
     pub fn hold(&mut self) {
         self.held.push_back(self.written + self.queued() as u64);

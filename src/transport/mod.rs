@@ -56,6 +56,19 @@ pub trait Transport: Send {
     /// Sends the frame whose payload, with its padding, was written into the lent buffer.
     fn commit(&mut self, link: LinkId, header: &Header, urgency: Urgency) -> Departure;
 
+    /// Sends a frame whose payload is at hand, without its padding, or answers `None` for "full".
+    /// A backend that can send it from where it lies saves a copy by providing this.
+    fn send(
+        &mut self,
+        link: LinkId,
+        header: &Header,
+        payload: &[u8],
+        urgency: Urgency,
+    ) -> Option<Departure> {
+        header.fill_padded(self.lend(link, header.payload())?, |to| to.copy_from_slice(payload));
+        Some(self.commit(link, header, urgency))
+    }
+
     /// Moves things along for a bounded time and reports what happened. Returns whether anything
     /// did, which includes using up a wake-up that was meant for a sleeper.
     fn poll(&mut self, scan: Scan, events: &mut dyn Events) -> bool;

@@ -1,9 +1,13 @@
 //! An endpoint's backends, and putting one frame on one of their links.
 
 use super::credit::MAX_EAGER;
+use crate::datatype::Source;
 use crate::endpoint::backend::Backend;
 use crate::endpoint::loopback::Loopback;
 use crate::transport::{Bulk, Departure, Header, LinkId, Profile, Urgency};
+
+/// A shorter payload is copied in less time than the kernel takes to gather it.
+const WORTH_GATHERING: u64 = 8 << 10;
 
 /// One link of one backend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +71,25 @@ impl Backends {
 
     pub fn disconnect(&mut self, route: Route) {
         self.slots[route.backend as usize].backend.transport().disconnect(route.link);
+    }
+
+    /// Sends a frame that holds all of `source`. `None` if the link is full.
+    #[inline(always)]
+    pub fn put_whole(
+        &mut self,
+        route: Route,
+        header: &Header,
+        urgency: Urgency,
+        source: &Source,
+    ) -> Option<Departure> {
+        let backend = &mut self.slots[route.backend as usize].backend;
+        if source.len() >= WORTH_GATHERING
+            && !matches!(backend, Backend::Shm(_))
+            && let Some(payload) = source.as_slice()
+        {
+            return backend.transport().send(route.link, header, payload, urgency);
+        }
+        self.put(route, header, urgency, |buffer| source.read(0, buffer))
     }
 
     /// Sends a frame whose `header.len` bytes `fill` writes. `None` if the link is full.

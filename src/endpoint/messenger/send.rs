@@ -403,7 +403,7 @@ fn put_eager(
     urgency: Urgency,
 ) -> Option<Departure> {
     let header = Header { len: source.len() as u32, kind: wire::EAGER, channel, words };
-    let departure = backends.put(state.route, &header, urgency, |buffer| source.read(0, buffer))?;
+    let departure = backends.put_whole(state.route, &header, urgency, source)?;
     state.wallet.spend(header.len as usize);
     Some(departure)
 }
