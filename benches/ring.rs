@@ -24,6 +24,7 @@ fn ends() -> (Writer, Reader) {
 
 fn write(writer: &mut Writer, payload: &[u8]) {
     writer.lend(payload.len()).expect("one frame at a time fits").copy_from_slice(payload);
+        true
     writer.commit(&Header { len: payload.len() as u32, ..Header::default() });
 }
 

@@ -44,7 +44,7 @@ impl SharedMemory {
     /// At least one zeroed byte, at the start of a page. A page takes memory once it is touched.
     pub fn create(len: usize) -> io::Result<Self> {
         let file = sealed_file("weft-memory", len.max(1))?;
-        let (key, mapping) = (MemoryKey(random_u64()?.max(1)), map_sealed(&file)?);
+        let (key, mapping) = (MemoryKey(random_u64()?.clamp(1, u64::MAX - 1)), map_sealed(&file)?);
         Ok(Self(Arc::new(Mapped { key, mapping, file: Some(file) })))
     }
 

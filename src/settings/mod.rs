@@ -68,9 +68,12 @@ settings! {
     /// Memory for each rank's part of the timeline. Later calls are left out.
     trace_limit: u64 = "WEFT_TRACE_LIMIT", "16M";
     /// Largest message sent through shared memory without waiting for its receive, up to 32K.
-    shm_eager: u64 = "WEFT_SHM_EAGER", "16K";
+    shm_eager: u64 = "WEFT_SHM_EAGER", "32K";
     /// Have the kernel copy large messages straight between processes, where it allows that.
     shm_single_copy: bool = "WEFT_SHM_SINGLE_COPY", "on";
+    /// Have a waiting sender pass a large message through shared memory, in two copies that overlap,
+    /// although the kernel could copy it. Auto: whichever is measured to be faster.
+    shm_relay: Option<bool> = "WEFT_SHM_RELAY", "auto";
     /// Forces the algorithms of collectives, such as chain or allreduce:halving,bcast:binary. It
     /// must be the same on every rank. Empty: chosen by size.
     coll_algorithm: Algorithms = "WEFT_COLL_ALGORITHM", "";

@@ -57,6 +57,17 @@ impl Value for bool {
     }
 }
 
+impl Value for Option<bool> {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        let forced = (!text.eq_ignore_ascii_case("auto")).then(|| bool::parse(text));
+        forced.transpose().map_err(|_| "auto, on or off")
+    }
+
+    fn show(&self) -> String {
+        self.map_or("auto".to_owned(), |forced| forced.show())
+    }
+}
+
 impl Value for Duration {
     fn parse(text: &str) -> Result<Self, &'static str> {
         const EXPECTED: &str = "a time such as 50us, 5ms or 30s";

@@ -2,8 +2,10 @@
 //!
 //! A read is cut into chunks. The receiver claims them from the front and the sender from the back,
 //! so the work divides itself: half each when both are free, and all to the receiver when the
-//! sender is computing or has reads of its own.
+//! sender is computing or has reads of its own. Of a relayed read, the receiver claims nothing for
+//! as long as the sender keeps putting chunks in the ring.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::sync::{AtomicU32, AtomicU64};
@@ -20,23 +22,32 @@ pub struct Task {
     pub chunk: u64,
     /// The sender's name for the exposure that holds the source.
     pub ticket: u64,
-    /// The key of granted memory that holds the destination, or zero, and its address.
+    /// The key of granted memory that holds the destination, zero or [`Task::RELAYED`], and its
+    /// address.
     pub memory: u64,
     pub base: u64,
 }
 
 impl Task {
+    /// In place of a key: the sender is to put its chunks in the ring.
+    pub const RELAYED: u64 = u64::MAX;
+
+    pub fn is_relayed(&self) -> bool {
+        self.memory == Self::RELAYED
+    }
+
     pub fn chunks(&self) -> u32 {
         self.len.div_ceil(self.chunk) as u32
     }
 
-    /// The part of the task that is chunk `index`.
-    pub fn part(&self, index: u32) -> Self {
-        let offset = self.chunk.saturating_mul(index.into()).min(self.len);
+    /// The part of the task that is these chunks.
+    pub fn part(&self, chunks: Range<u32>) -> Self {
+        let [offset, end] = [chunks.start, chunks.end]
+            .map(|index| self.chunk.saturating_mul(index.into()).min(self.len));
         Self {
             source: self.source.wrapping_add(offset),
             destination: self.destination.wrapping_add(offset),
-            len: self.chunk.min(self.len - offset),
+            len: end - offset,
             ..*self
         }
     }
@@ -64,10 +75,22 @@ impl Posting {
         self.unclaimed.store(task.chunks().into(), Release);
     }
 
-    /// Receiver: takes the first unclaimed chunk.
-    pub fn claim_front(&self) -> Option<u32> {
-        let take = |range| (front(range) < back(range)).then(|| range + FRONT);
-        self.unclaimed.fetch_update(Relaxed, Relaxed, take).ok().map(front)
+    /// Receiver: takes the first unclaimed chunks, up to `most`.
+    pub fn claim_front(&self, most: u32) -> Option<Range<u32>> {
+        let count = |range| back(range).saturating_sub(front(range)).min(most);
+        let take = |range| (count(range) > 0).then(|| range + FRONT * u64::from(count(range)));
+        let range = self.unclaimed.fetch_update(Relaxed, Relaxed, take).ok()?;
+        Some(front(range)..front(range) + count(range))
+    }
+
+    pub fn has_unclaimed(&self) -> bool {
+        let range = self.unclaimed.load(Relaxed);
+        front(range) < back(range)
+    }
+
+    /// Receiver: how many of the task's `chunks` the sender has claimed.
+    pub fn taken(&self, chunks: u32) -> u32 {
+        chunks.wrapping_sub(back(self.unclaimed.load(Relaxed)))
     }
 
     /// Receiver: takes all that is unclaimed, so that the sender starts nothing more.
@@ -79,7 +102,7 @@ impl Posting {
     /// Receiver, with nothing left unclaimed: once the sender has finished what it took of
     /// `chunks`, says whether it succeeded.
     pub fn settled(&self, chunks: u32) -> Option<bool> {
-        let taken = chunks.wrapping_sub(back(self.unclaimed.load(Relaxed)));
+        let taken = self.taken(chunks);
         // Pairs with the release in `report`.
         let helped = self.helped.load(Acquire);
         (helped & !HELPER_FAILED == taken).then_some(helped & HELPER_FAILED == 0)
@@ -90,15 +113,23 @@ impl Posting {
         self.task[0].load(Relaxed) != 0
     }
 
-    /// Sender: takes the last unclaimed chunk. It must [`report`](Self::report) on it.
+    /// Sender: likewise, whether the task is relayed.
+    pub fn seems_relayed(&self) -> bool {
+        self.task[0].load(Relaxed) == Task::RELAYED
+    }
+
+    /// Sender: takes the last unclaimed chunks, up to `most`, and gives them with the whole task. It
+    /// must relay each, or else [`report`](Self::report) on each.
     #[inline]
-    pub fn claim_back(&self) -> Option<Task> {
-        let take = |range| (front(range) < back(range)).then(|| range - 1);
+    pub fn claim_back(&self, most: u32) -> Option<(Range<u32>, Task)> {
+        let count = |range| back(range).saturating_sub(front(range)).min(most);
+        let take = |range| (count(range) > 0).then(|| range - u64::from(count(range)));
         let range = self.unclaimed.fetch_update(Acquire, Relaxed, take).ok()?;
         // Read after the claim, which keeps the receiver from posting another task here.
         let [memory, base, source, destination, len, chunk, ticket] =
             self.task.each_ref().map(|field| field.load(Relaxed));
-        Some(Task { source, destination, len, chunk, ticket, memory, base }.part(back(range) - 1))
+        let task = Task { source, destination, len, chunk, ticket, memory, base };
+        Some((back(range) - count(range)..back(range), task))
     }
 
     /// Sender: it has stopped touching the chunk that it claimed.

@@ -46,18 +46,18 @@ impl Shm {
 }
 
 // SAFETY: exposed regions are only read: by the kernel, through a peer's own mapping, or by
-// `Copier::help` while they are exposed. A destination is written by `Copier::step` and by the
+// `Helper::help` while they are exposed. A destination is written by the `Copier` and by the
 // peer's claimed chunks, and both a finished read and `Link::close` wait for those.
 // `Link::advance_reads` covers regions that were revoked early.
 unsafe impl Bulk for Shm {
     unsafe fn expose(&mut self, id: LinkId, region: Region) -> Option<BulkKey> {
         let link = self.links.get_mut(id.0 as usize).filter(|link| link.is_open())?;
         let granted = link.grant_around(region);
-        if granted.key == 0 && !self.single_copy {
+        if granted.key == 0 && !self.copying.by_kernel {
             return None;
         }
         // SAFETY: this method's caller makes the same promise.
-        let ticket = unsafe { link.copier.expose(region) };
+        let ticket = unsafe { link.expose(region) };
         self.exposures += 1;
         self.watch(id.0 as usize);
         Some(Exposure { address: region.address as u64, ticket, granted }.into())
@@ -65,13 +65,13 @@ unsafe impl Bulk for Shm {
 
     fn revoke(&mut self, id: LinkId, key: &BulkKey) {
         let ticket = Exposure::from(*key).ticket;
-        if self.links.get_mut(id.0 as usize).is_some_and(|link| link.copier.revoke(ticket)) {
+        if self.links.get_mut(id.0 as usize).is_some_and(|link| link.revoke(ticket)) {
             self.exposures -= 1;
         }
     }
 
     unsafe fn read(&mut self, id: LinkId, read: Read) -> Result<(), Error> {
-        let possible = self.single_copy || Self::is_mapped(read.key);
+        let possible = self.copying.by_kernel || Self::is_mapped(read.key);
         let link = self.links.get_mut(id.0 as usize).filter(|link| possible && link.is_open());
         // SAFETY: this method's caller makes the same promise.
         unsafe { link.ok_or(Error::Closed)?.start_read(read, self.exposures > 0) };

@@ -1,43 +1,52 @@
-//! Copies between two processes' buffers, with the work shared between them.
+//! The receiver's part in copying between two processes' buffers. The sender's is the
+//! [helper](super::helper).
 
 use std::collections::VecDeque;
-
-use slab::Slab;
+use std::ops::Range;
+use std::ptr::with_exposed_provenance_mut;
+use std::time::{Duration, Instant};
 
 use super::board::{Posting, Task};
 use super::bulk::{Exposure, Granted};
-use super::reach::{self, View, through_kernel};
+use super::contest::{Contests, Entry, Way};
+use super::reach::{View, through_kernel};
 use crate::transport::{Error, Region};
 
 /// Reads of one link that can be under way at once.
 pub const POSTINGS: usize = 8;
-pub const MAX_READ: usize = 1 << 48;
+/// Its chunks are counted in 32 bits.
+pub const MAX_READ: usize = 1 << 44;
 /// A lone read shorter than this is done before help could arrive.
 const MIN_SHARED: u64 = 24 << 10;
 /// Long enough to hide the system call, and short enough to share out evenly.
 const MAX_CHUNK: u64 = 1 << 20;
+/// Short enough for the two copies to overlap, and long enough to hide a frame's own cost.
+const RELAYED_CHUNK: u64 = 32 << 10;
+/// After so long with nothing from the sender, the receiver of a relayed read copies by itself.
+const STALL: Duration = Duration::from_micros(25);
 /// Bytes copied in one poll, about a millisecond's worth, so that frames get a turn.
 const BYTES_PER_STEP: u64 = 4 << 20;
 
 pub type Board = [Posting; POSTINGS];
 
-/// One link's bulk reads, and its help with the peer's.
+/// One link's bulk reads.
 pub struct Copier {
-    /// The peer, unless it is in a PID namespace that this process cannot see.
+    /// The peer, unless the kernel is not to copy, or it is in another PID namespace.
     pid: Option<libc::pid_t>,
-    /// Whether this side can help through the kernel, and through a mapping.
-    may_write: bool,
-    may_map: bool,
-    /// Regions of this side that the peer may be reading, by ticket.
-    exposed: Slab<Region>,
+    /// The way that the settings force.
+    forced: Option<Way>,
+    contests: Contests,
     /// Reads under way, each at the same index as its posting.
     started: [Option<Job>; POSTINGS],
     /// Their indices, oldest first.
     order: VecDeque<usize>,
     waiting: VecDeque<Order>,
-    next_to_help: usize,
     /// The latest read went on while the peer had one too.
     was_exchange: bool,
+    /// When the latest read ended, or began on an idle link.
+    mark: Instant,
+    /// Since when no chunk has been relayed in either direction.
+    stalled_since: Option<Instant>,
 }
 
 /// A read that is to be done.
@@ -55,9 +64,19 @@ struct Job {
     id: u64,
     view: Option<View>,
     task: Task,
-    /// The next chunk, when the task is not on the board.
-    alone_at: Option<u32>,
+    entry: Option<Entry>,
+    stage: Stage,
     failure: Option<Error>,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    /// Not on the board.
+    Alone { next: u32 },
+    /// The sender writes its chunks to the destination.
+    Shared,
+    /// The sender's chunks come through the ring. This side has copied its `own`.
+    Relayed { arrived: u32, own: u32, all_sound: bool },
 }
 
 /// What one step did.
@@ -66,50 +85,45 @@ pub struct Step {
     pub copied: bool,
     pub posted: bool,
     pub finished: Option<(u64, Result<(), Error>)>,
+    /// The sender itself vouched for every byte of the finished read.
+    pub vouched: bool,
 }
 
 impl Copier {
-    pub fn new(pid: Option<libc::pid_t>) -> Self {
-        let (order, waiting) = (VecDeque::new(), VecDeque::new());
+    pub fn new(pid: Option<libc::pid_t>, forced: Option<Way>) -> Self {
         Self {
             pid,
-            may_write: pid.is_some(),
-            may_map: true,
-            exposed: Slab::new(),
+            forced,
+            contests: Contests::default(),
             started: Default::default(),
-            order,
-            waiting,
-            next_to_help: 0,
+            order: VecDeque::new(),
+            waiting: VecDeque::new(),
             was_exchange: false,
+            mark: Instant::now(),
+            stalled_since: None,
         }
     }
 
-    /// Has it copy through mappings only.
-    pub fn shun_kernel(&mut self) {
-        (self.pid, self.may_write) = (None, false);
-    }
-
-    /// Returns the region's ticket.
-    ///
-    /// # Safety
-    ///
-    /// It stays readable until it is revoked, or [`stop`](Self::stop) is called.
-    pub unsafe fn expose(&mut self, region: Region) -> u64 {
+    pub fn note_exposure(&mut self) {
         self.was_exchange |= self.reads() > 0;
-        self.exposed.insert(region) as u64
     }
 
-    /// Returns whether it was exposed.
-    pub fn revoke(&mut self, ticket: u64) -> bool {
-        self.exposed.try_remove(ticket as usize).is_some()
-    }
-
-    pub fn exposures(&self) -> usize {
-        self.exposed.len()
+    /// While this side has chunks to send, it loses nothing by leaving its own to the peer.
+    pub fn note_help(&mut self) {
+        self.stalled_since = None;
     }
 
     pub fn reads(&self) -> usize {
         self.order.len() + self.waiting.len()
+    }
+
+    /// Whether a read could go on by itself after a [`STALL`], with nobody to wake this side.
+    pub fn must_stay_awake(&self, board: &Board) -> bool {
+        let relayed = |job: &Job| job.task.is_relayed();
+        let can_go_on = |&index: &usize| {
+            self.started[index].as_ref().is_some_and(relayed) && board[index].has_unclaimed()
+        };
+        self.order.iter().any(can_go_on)
     }
 
     /// Queues a read.
@@ -122,80 +136,113 @@ impl Copier {
     }
 
     /// Starts the waiting reads that there is room for. Returns whether any went on the board.
-    /// `exchanging` means that the peer has reads of its own, and is unlikely to help.
+    /// `exchanging` means that the peer has reads of its own.
     pub fn start(&mut self, board: &Board, exchanging: bool) -> bool {
-        let mut posted = false;
+        let (mut posted, was_idle) = (false, self.order.is_empty());
         while self.order.len() < POSTINGS
-            && let Some(Order { id, source, view, destination, granted }) = self.waiting.pop_front()
+            && let Some(order) = self.waiting.pop_front()
         {
-            let len = destination.len as u64;
-            let lone = self.reads() == 0;
-            // In a series of exchanges, the peer's offer may come just before this side's own.
-            let was_exchange = std::mem::replace(&mut self.was_exchange, exchanging);
-            let split = lone && !exchanging && !was_exchange && len >= MIN_SHARED;
-            let chunk = if split { (len / 2).next_multiple_of(4096) } else { len }.min(MAX_CHUNK);
-            let task = Task {
-                source: source.address,
-                destination: destination.address as u64,
-                len,
-                chunk,
-                ticket: source.ticket,
-                memory: granted.key,
-                base: granted.base,
-            };
-            let shared = !lone || chunk < len;
+            let job = self.plan(order, exchanging);
             let index = self.started.iter().position(Option::is_none).unwrap_or_default();
-            if shared {
-                board[index].post(&task);
+            match job.stage {
+                Stage::Alone { .. } => {}
+                Stage::Shared | Stage::Relayed { .. } => {
+                    board[index].post(&job.task);
+                    posted = true;
+                }
             }
-            self.started[index] =
-                Some(Job { id, view, task, alone_at: (!shared).then_some(0), failure: None });
+            self.started[index] = Some(job);
             self.order.push_back(index);
-            posted |= shared;
+        }
+        if was_idle && !self.order.is_empty() {
+            (self.mark, self.stalled_since) = (Instant::now(), None);
         }
         posted
     }
 
+    fn plan(&mut self, order: Order, exchanging: bool) -> Job {
+        let Order { id, source, view, destination, granted } = order;
+        let (len, lone) = (destination.len as u64, self.reads() == 0);
+        // In a series of exchanges, the peer's offer may come just before this side's own.
+        let exchanging = std::mem::replace(&mut self.was_exchange, exchanging) || exchanging;
+        let is_open = view.is_none() && granted.key == 0 && len >= MIN_SHARED;
+        let entry =
+            (is_open && self.forced.is_none()).then(|| self.contests.enter(len, exchanging));
+        let way = entry.map(|entry| entry.way).or(self.forced.filter(|_| is_open));
+        let (chunk, stage) = if way == Some(Way::Ring) {
+            (RELAYED_CHUNK, Stage::Relayed { arrived: 0, own: 0, all_sound: true })
+        } else {
+            let split = lone && !exchanging && len >= MIN_SHARED;
+            let chunk = if split { (len / 2).next_multiple_of(4096) } else { len }.min(MAX_CHUNK);
+            (chunk, if !lone || chunk < len { Stage::Shared } else { Stage::Alone { next: 0 } })
+        };
+        let task = Task {
+            source: source.address,
+            destination: destination.address as u64,
+            len,
+            chunk,
+            ticket: source.ticket,
+            memory: if way == Some(Way::Ring) { Task::RELAYED } else { granted.key },
+            base: granted.base,
+        };
+        Job { id, view, task, entry, stage, failure: None }
+    }
+
+    /// Takes a chunk that the sender has relayed. Returns whether more of that read is to come.
+    pub fn arrived(&mut self, [index, chunk]: [u64; 2], bytes: &[u8]) -> bool {
+        let Some(Some(Job { task, stage: Stage::Relayed { arrived, own, all_sound }, .. })) =
+            self.started.get_mut(index as usize)
+        else {
+            return false;
+        };
+        let part = task.part(chunk as u32..(chunk as u32).saturating_add(1));
+        if part.len == bytes.len() as u64 {
+            let destination = with_exposed_provenance_mut::<u8>(part.destination as usize);
+            // SAFETY: the part lies in the destination, which `add` was promised.
+            unsafe { destination.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        } else {
+            *all_sound = false;
+        }
+        (*arrived, self.stalled_since) = (*arrived + 1, None);
+        *arrived + *own < task.chunks()
+    }
+
     /// Copies until a read finishes, nothing is left to claim, or the step's bytes are spent.
-    pub fn step(&mut self, board: &Board) -> Step {
+    pub fn step(&mut self, board: &Board, exchanging: bool) -> Step {
         let mut step = Step::default();
-        let mut allowance = BYTES_PER_STEP;
+        let (mut allowance, mut stalled) = (BYTES_PER_STEP, None);
         for (position, &index) in self.order.iter().enumerate() {
             let (Some(job), posting) = (&mut self.started[index], &board[index]) else { continue };
-            while let Some(chunk) = job.claim(posting) {
-                let Task { source, destination, len, .. } = job.task.part(chunk);
-                // SAFETY: the part lies in the destination, which `add` was promised.
-                let result = unsafe {
-                    match &job.view {
-                        Some(view) => view.read(destination, source, len),
-                        None => through_kernel(
-                            libc::process_vm_readv,
-                            self.pid,
-                            destination,
-                            source,
-                            len,
-                        ),
-                    }
+            if let Stage::Relayed { arrived, own, all_sound } = job.stage {
+                step.vouched = all_sound && arrived == job.task.chunks();
+                let has_stalled = || match self.stalled_since {
+                    Some(since) => since.elapsed() >= STALL,
+                    None => self.stalled_since.replace(Instant::now()).is_some(),
                 };
-                job.failure = result
-                    .err()
-                    .map(|error| Error::Failed(format!("reading the peer's memory: {error}")));
+                let is_waiting = arrived + own < job.task.chunks() && job.failure.is_none();
+                // Even a look at the posting would slow the sender, which writes it all the time.
+                if is_waiting && !*stalled.get_or_insert_with(has_stalled) {
+                    continue;
+                }
+                // The sender may be back at any moment.
+                allowance = 1;
+            }
+            while let Some(chunks) = (!step.vouched).then(|| job.claim(posting)).flatten() {
+                allowance = allowance.saturating_sub(job.copy(chunks, self.pid));
                 step.copied = true;
-                allowance = allowance.saturating_sub(len);
                 if allowance == 0 {
                     return step;
                 }
             }
-            match job.alone_at.map_or_else(|| posting.settled(job.task.chunks()), |_| Some(true)) {
+            match step.vouched.then_some(true).or_else(|| job.settled(posting)) {
                 None => continue,
                 Some(false) if job.failure.is_none() => {
-                    (job.alone_at, step.copied) = (Some(0), true)
+                    (job.stage, step.copied) = (Stage::Alone { next: 0 }, true);
+                    (job.task.memory, job.task.chunk) = (0, MAX_CHUNK);
                 }
                 Some(_) => {
-                    step.finished = Some((job.id, job.failure.take().map_or(Ok(()), Err)));
-                    self.started[index] = None;
-                    self.order.remove(position);
-                    step.posted = self.start(board, false);
+                    step.finished = self.finish(position);
+                    step.posted = self.start(board, exchanging);
                 }
             }
             break;
@@ -203,72 +250,70 @@ impl Copier {
         step
     }
 
-    /// Copies one chunk of one of the peer's reads. Returns whether there was any.
-    pub fn help(&mut self, board: &Board, view: impl FnOnce(Granted) -> Option<View>) -> bool {
-        if self.exposed.is_empty() {
-            return false;
+    fn finish(&mut self, position: usize) -> Option<(u64, Result<(), Error>)> {
+        let job = self.started[self.order.remove(position)?].take()?;
+        let began = std::mem::replace(&mut self.mark, Instant::now());
+        if let (Some(entry), None) = (job.entry, &job.failure) {
+            self.contests.record(entry, job.task.len, self.mark - began);
         }
-        let claim = |turn: usize| {
-            let index = (self.next_to_help + turn) % POSTINGS;
-            let able = self.may_write || (self.may_map && board[index].seems_mapped());
-            able.then(|| board[index].claim_back())?.map(|part| (index, part))
-        };
-        let Some((index, part)) = (0..POSTINGS).find_map(claim) else { return false };
-        let view = view(Granted { key: part.memory, base: part.base });
-        self.may_map &= view.is_some() || part.memory == 0;
-        board[index].report(self.write(&part, view));
-        self.next_to_help = index;
-        true
+        Some((job.id, job.failure.map_or(Ok(()), Err)))
     }
 
-    /// Returns whether the part has been copied.
-    fn write(
-        &mut self,
-        &Task { source, destination, len, ticket, .. }: &Task,
-        view: Option<View>,
-    ) -> bool {
-        // The send may have been abandoned, and its memory freed.
-        let exposed = self.exposed.get(ticket as usize).is_some_and(|region| {
-            source.wrapping_sub(region.address as u64).saturating_add(len) <= region.len as u64
-        });
-        match view {
-            // SAFETY: the source lies in an exposed region.
-            Some(view) => exposed && unsafe { view.write(source, destination, len) }.is_ok(),
-            None if exposed && self.may_write => {
-                // SAFETY: this process's memory is only read.
-                let result = unsafe {
-                    through_kernel(libc::process_vm_writev, self.pid, source, destination, len)
-                };
-                self.may_write = result.as_ref().err().is_none_or(reach::is_fault);
-                result.is_ok()
-            }
-            None => false,
-        }
-    }
-
-    /// Drops every exposure and read, and waits until the peer writes to none of them or `peer_is_gone`.
+    /// Drops every read, and waits until the peer writes to none of them or `peer_is_gone`.
     pub fn stop(&mut self, board: &Board, peer_is_gone: impl Fn() -> bool) {
-        self.exposed.clear();
         self.waiting.clear();
         for index in self.order.drain(..) {
-            if let Some(job) = self.started[index].take().filter(|job| job.alone_at.is_none()) {
+            if let Some(Job { stage: Stage::Shared, task, .. }) = self.started[index].take() {
                 board[index].withdraw();
-                while board[index].settled(job.task.chunks()).is_none() && !peer_is_gone() {}
+                while board[index].settled(task.chunks()).is_none() && !peer_is_gone() {}
             }
         }
     }
 }
 
 impl Job {
-    fn claim(&mut self, posting: &Posting) -> Option<u32> {
-        match &mut self.alone_at {
-            None if self.failure.is_some() => {
+    fn claim(&mut self, posting: &Posting) -> Option<Range<u32>> {
+        match &mut self.stage {
+            Stage::Alone { next } if self.failure.is_some() || *next == self.task.chunks() => None,
+            Stage::Alone { next } => Some(std::mem::replace(next, *next + 1)..*next),
+            _ if self.failure.is_some() => {
                 posting.withdraw();
                 None
             }
-            None => posting.claim_front(),
-            Some(next) if self.failure.is_some() || *next == self.task.chunks() => None,
-            Some(next) => Some(std::mem::replace(next, *next + 1)),
+            Stage::Shared => posting.claim_front(1),
+            Stage::Relayed { own, .. } => {
+                // Little at first, or two sides of an exchange would keep each other stalled.
+                let most = (*own).clamp(1, (MAX_CHUNK / 2 / RELAYED_CHUNK) as u32);
+                let chunks = posting.claim_front(most)?;
+                *own += chunks.len() as u32;
+                Some(chunks)
+            }
+        }
+    }
+
+    /// Returns how many bytes that was.
+    fn copy(&mut self, chunks: Range<u32>, pid: Option<libc::pid_t>) -> u64 {
+        let Task { source, destination, len, .. } = self.task.part(chunks);
+        // SAFETY: the part lies in the destination, which `add` was promised.
+        let result = unsafe {
+            match &self.view {
+                Some(view) => view.read(destination, source, len),
+                None => through_kernel(libc::process_vm_readv, pid, destination, source, len),
+            }
+        };
+        let explain = |error| Error::Failed(format!("reading the peer's memory: {error}"));
+        self.failure = result.err().map(explain);
+        len
+    }
+
+    /// With nothing left to claim: once the sender has done its part, whether that went well.
+    fn settled(&self, posting: &Posting) -> Option<bool> {
+        match self.stage {
+            Stage::Alone { .. } => Some(true),
+            Stage::Shared => posting.settled(self.task.chunks()),
+            Stage::Relayed { arrived, all_sound, .. } => {
+                (arrived == posting.taken(self.task.chunks())).then_some(all_sound)
+            }
         }
     }
 }

@@ -7,14 +7,17 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::attention::Calm;
 use super::bulk::{Exposure, Granted};
+use super::contest::Way;
 use super::copier::{Copier, Order};
 use super::grants::Grants;
+use super::helper::{Helper, RELAYED};
 use super::ring::{Reader, Writer};
 use super::segment::{self, Segment, Side};
 use super::socket::{Doorbell, Socket};
 use super::sync::fence;
 use crate::memory::{Place, SharedMemory};
 use crate::support::membarrier::Scope;
+use crate::support::vectors::strings_beat_vectors;
 use crate::transport::{Error, Events, Header, LinkId, Read, Region};
 
 pub struct Link {
@@ -22,14 +25,24 @@ pub struct Link {
     reader: Reader,
     state: State,
     calm: Calm,
+    /// Fetching lines ahead of a copy only hinders one that would not fetch them at all.
+    warms_up: bool,
     pub watched: bool,
     pub recently_used: bool,
-    pub copier: Box<Copier>,
+    copier: Box<Copier>,
+    helper: Box<Helper>,
     grants: Box<Grants>,
     socket: Socket,
     /// The process that made the link. A forked child must leave it alone.
     owner: u32,
     segment: Segment,
+}
+
+/// How the settings say that long messages are copied.
+#[derive(Clone, Copy)]
+pub struct Copying {
+    pub by_kernel: bool,
+    pub forced: Option<Way>,
 }
 
 enum State {
@@ -40,17 +53,18 @@ enum State {
 }
 
 impl Link {
-    pub fn dialled(socket: Socket) -> io::Result<Self> {
+    pub fn dialled(socket: Socket, copying: Copying) -> io::Result<Self> {
         let memory = segment::create()?;
         let segment = Segment::map(&memory, Side::Caller)?;
-        Ok(Self::new(socket, segment, State::Unannounced(memory)))
+        Ok(Self::new(socket, segment, State::Unannounced(memory), copying))
     }
 
-    pub fn accepted(socket: Socket, memory: &OwnedFd) -> io::Result<Self> {
-        Ok(Self::new(socket, Segment::map(memory, Side::Callee)?, State::Open))
+    pub fn accepted(socket: Socket, memory: &OwnedFd, copying: Copying) -> io::Result<Self> {
+        Ok(Self::new(socket, Segment::map(memory, Side::Callee)?, State::Open, copying))
     }
 
-    fn new(socket: Socket, segment: Segment, state: State) -> Self {
+    fn new(socket: Socket, segment: Segment, state: State, copying: Copying) -> Self {
+        let pid = socket.pid.filter(|_| copying.by_kernel);
         let barriers = Scope::Host.available();
         if barriers {
             segment.inbound().attention.promise_barriers();
@@ -64,10 +78,11 @@ impl Link {
             reader,
             state,
             calm: Calm::new(barriers),
-
+            warms_up: !strings_beat_vectors(),
             watched: false,
             recently_used: true,
-            copier: Box::new(Copier::new(socket.pid)),
+            copier: Box::new(Copier::new(pid, copying.forced)),
+            helper: Box::new(Helper::new(pid)),
             grants: Box::default(),
             socket,
             owner: std::process::id(),
@@ -148,7 +163,7 @@ impl Link {
     #[inline(always)]
     pub fn check(&mut self) -> bool {
         let ready = self.reader.has_frame();
-        if !ready {
+        if !ready && self.warms_up {
             self.writer.warm_up();
         }
         ready
@@ -157,12 +172,26 @@ impl Link {
     /// Reports the frames that have come. Returns whether there were any.
     #[inline(always)]
     pub fn receive<E: Events + ?Sized>(&mut self, id: LinkId, events: &mut E) -> bool {
+        self.drain(id, events, false)
+    }
+
+    /// Unless `all` are wanted, it stops where a relayed chunk leaves other work to do: posting the
+    /// next read, or relaying this side's chunks.
+    #[inline(always)]
+    fn drain<E: Events + ?Sized>(&mut self, id: LinkId, events: &mut E, all: bool) -> bool {
         if !self.check() {
             return false;
         }
         self.reader.drain(
             #[inline(always)]
-            |header, payload| events.frame(id, header, payload),
+            |header, payload| {
+                if header.kind == RELAYED {
+                    let has_more = self.copier.arrived(header.words, payload);
+                    return all || has_more && self.helper.exposures() == 0;
+                }
+                events.frame(id, header, payload);
+                true
+            },
         );
         self.recently_used = true;
         self.notify();
@@ -186,7 +215,7 @@ impl Link {
 
     /// Reports all that the peer sent before it hung up.
     pub fn receive_the_rest<E: Events + ?Sized>(&mut self, id: LinkId, events: &mut E) {
-        self.receive(id, events);
+        self.drain(id, events, true);
         let kind = self.segment.inbound().last_frame.load(SeqCst) as u16;
         if kind != 0 {
             events.frame(id, &Header { kind, ..Header::default() }, &[]);
@@ -203,7 +232,25 @@ impl Link {
     }
 
     pub fn exposures(&self) -> usize {
-        self.copier.exposures()
+        self.helper.exposures()
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Helper::expose`].
+    pub unsafe fn expose(&mut self, region: Region) -> u64 {
+        self.copier.note_exposure();
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.helper.expose(region) }
+    }
+
+    /// Returns whether it was exposed.
+    pub fn revoke(&mut self, ticket: u64) -> bool {
+        self.helper.revoke(ticket)
+    }
+
+    pub fn must_stay_awake(&self) -> bool {
+        self.copier.must_stay_awake(&self.segment.inbound().board)
     }
 
     /// Lets the peer map the arena that `region` lies in, if there is one and that works at once.
@@ -238,17 +285,19 @@ impl Link {
         if self.reads() == 0 {
             return false;
         }
-        let step = self.copier.step(&self.segment.inbound().board);
+        let step = self.copier.step(&self.segment.inbound().board, self.helper.exposures() > 0);
         if step.posted {
             self.notify();
         }
         let Some((read, mut result)) = step.finished else { return step.copied };
-        // If the peer changed its buffer during the read, it had hung up or sent a frame first.
-        fence(SeqCst);
-        if self.segment.inbound().abandoned.load(Relaxed) != 0 {
-            result = Err(Error::Closed);
+        if !step.vouched {
+            // If the peer changed its buffer during the read, it had hung up or sent a frame first.
+            fence(SeqCst);
+            if self.segment.inbound().abandoned.load(Relaxed) != 0 {
+                result = Err(Error::Closed);
+            }
+            self.drain(id, events, true);
         }
-        self.receive(id, events);
         events.read_done(id, read, result);
         true
     }
@@ -256,8 +305,9 @@ impl Link {
     /// Does one chunk of the peer's reads. Returns whether there was any.
     pub fn help(&mut self) -> bool {
         let view = |granted| self.grants.view(&self.socket, granted);
-        let helped = self.copier.help(&self.segment.outbound().board, view);
+        let helped = self.helper.help(&self.segment.outbound().board, &mut self.writer, view);
         if helped {
+            self.copier.note_help();
             self.notify();
         }
         helped
@@ -268,6 +318,7 @@ impl Link {
         self.state = State::Closed;
         self.segment.outbound().abandoned.store(1, Relaxed);
         fence(SeqCst);
+        self.helper.stop();
         self.copier.stop(&self.segment.inbound().board, || self.socket.peer_hangs_up());
         *self.grants = Grants::default();
         self.socket.hang_up();

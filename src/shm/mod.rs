@@ -1,16 +1,19 @@
 //! The shared-memory backend, for peers on one host.
 //!
 //! A link is a memfd with a [ring] for each direction, handed over a Unix socket. The socket stays
-//! open as the link's doorbell, and closes when the peer dies. Large payloads skip the ring: they
-//! are copied from buffer to buffer on both sides' cores, through a mapping or by the kernel.
+//! open as the link's doorbell, and closes when the peer dies. Large payloads are copied on
+//! both sides' cores: through a mapping, by the kernel, or in chunks through the ring.
 
 mod attention;
 mod board;
 #[allow(unsafe_code)]
 mod bulk;
+mod contest;
 #[allow(unsafe_code)]
 mod copier;
 mod grants;
+#[allow(unsafe_code)]
+mod helper;
 #[allow(unsafe_code)]
 mod link;
 #[allow(unsafe_code)]
@@ -34,7 +37,8 @@ use crate::support::membarrier::Scope;
 use crate::transport::{
     Departure, Dwords, Error, Events, Header, LinkId, Profile, Scan, Sleep, Transport, Urgency,
 };
-use link::Link;
+use contest::Way;
+use link::{Copying, Link};
 use socket::{Doorbell, Listener, Socket};
 
 /// Polling this many rings costs less than one doorbell, so they are never called quiet.
@@ -70,7 +74,7 @@ pub(crate) struct Shm {
     reads: usize,
     exposures: usize,
     eager_limit: usize,
-    single_copy: bool,
+    copying: Copying,
 }
 
 impl Shm {
@@ -95,7 +99,10 @@ impl Shm {
             reads: 0,
             exposures: 0,
             eager_limit: settings.shm_eager as usize,
-            single_copy: settings.shm_single_copy,
+            copying: Copying {
+                by_kernel: settings.shm_single_copy,
+                forced: settings.shm_relay.map(|on| if on { Way::Ring } else { Way::Kernel }),
+            },
         })
     }
 
@@ -270,17 +277,14 @@ impl Shm {
         };
         let socket = self.remove_caller(caller);
         // A caller that is refused finds its socket closed, and reports it.
-        if let Ok(link) = arrival.and_then(|memory| Link::accepted(socket, &memory))
+        if let Ok(link) = arrival.and_then(|memory| Link::accepted(socket, &memory, self.copying))
             && let Ok(id) = self.add(link)
         {
             events.opened(id);
         }
     }
 
-    fn add(&mut self, mut link: Link) -> std::io::Result<LinkId> {
-        if !self.single_copy {
-            link.copier.shun_kernel();
-        }
+    fn add(&mut self, link: Link) -> std::io::Result<LinkId> {
         let index = self.links.vacant_key();
         register(&self.epoll, link.socket(), LINK + index as u64)?;
         self.links.insert(link);
@@ -353,7 +357,9 @@ impl Transport for Shm {
 
     fn connect(&mut self, address: &str) -> Result<LinkId, Error> {
         let socket = Socket::connect(address)?;
-        let id = Link::dialled(socket).and_then(|link| self.add(link)).map_err(socket::explain)?;
+        let id = Link::dialled(socket, self.copying)
+            .and_then(|link| self.add(link))
+            .map_err(socket::explain)?;
         self.unannounced.push(id.0 as usize);
         self.announce();
         Ok(id)
@@ -380,8 +386,12 @@ impl Transport for Shm {
     }
 
     fn prepare_to_sleep(&mut self) -> Sleep<'_> {
-        ask_to_ring(self.watched.iter().map(|&index| &self.links[index]));
-        let timeout = (!self.unannounced.is_empty()).then_some(Duration::from_millis(1));
+        let links = || self.watched.iter().map(|&index| &self.links[index]);
+        ask_to_ring(links());
+        let timeout =
+            (self.reads > 0 && links().any(Link::must_stay_awake)).then_some(Duration::ZERO);
+        let timeout =
+            timeout.or((!self.unannounced.is_empty()).then_some(Duration::from_millis(1)));
         let timeout = timeout.or((!self.callers.is_empty()).then_some(self.connect_timeout));
         Sleep { descriptor: Some(self.epoll.as_fd()), timeout }
     }

@@ -106,6 +106,8 @@ pub struct Writer {
 unsafe impl Send for Writer {}
 
 impl Writer {
+    pub const MAX_PAYLOAD: usize = MAX_PAYLOAD;
+
     /// # Safety
     ///
     /// The ring is new, outlives the writer, and gets no other writer.
@@ -145,12 +147,32 @@ impl Writer {
         Some(unsafe { &mut *payload })
     }
 
+    /// Whether the next `frames` loans will succeed, whatever their lengths.
+    pub fn takes_any(&mut self, frames: u32) -> bool {
+        // One of them may skip the end of the data area.
+        let data = (frames + 1) * MAX_PAYLOAD as u32;
+        let fits = |Self { next, consumed, .. }: &Self| {
+            next.frames.wrapping_sub(consumed.frames) + frames <= SLOTS as u32
+                && next.data.wrapping_sub(consumed.data) + data <= DATA as u32
+        };
+        if !fits(self) {
+            // SAFETY: as in `lend`.
+            self.look_at_reader(unsafe { self.ring.as_ref() });
+        }
+        fits(self)
+    }
+
+    #[inline(always)]
+    fn look_at_reader(&mut self, ring: &Ring) {
+        // Pairs with the release in `Reader::publish`.
+        let bits = ring.consumed.load(Acquire);
+        self.consumed = Position { frames: bits as u32, data: (bits >> 32) as u32 };
+    }
+
     #[inline(always)]
     fn make_room(&mut self, ring: &Ring) -> Option<()> {
         if !self.has_room() {
-            // Pairs with the release in `Reader::publish`.
-            let bits = ring.consumed.load(Acquire);
-            self.consumed = Position { frames: bits as u32, data: (bits >> 32) as u32 };
+            self.look_at_reader(ring);
         }
         self.has_room().then_some(())
     }
@@ -262,18 +284,16 @@ impl Reader {
         Some((taken, publishing))
     }
 
-    /// Gives `deliver` every frame that was there on entry, and at most one ringful in all.
+    /// Gives `deliver` every frame that was there on entry, and at most one ringful in all, for as
+    /// long as it answers true.
     #[inline(always)]
-    pub fn drain(&mut self, mut deliver: impl FnMut(&Header, &[u8])) {
+    pub fn drain(&mut self, mut deliver: impl FnMut(&Header, &[u8]) -> bool) {
         for _ in 0..SLOTS {
             let taken = self.next(
                 #[inline(always)]
-                |header, payload| {
-                    deliver(header, payload);
-                    Some(())
-                },
+                |header, payload| Some(deliver(header, payload)),
             );
-            if taken.is_none() {
+            if !matches!(taken, Some((true, _))) {
                 break;
             }
         }

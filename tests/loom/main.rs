@@ -49,6 +49,7 @@ fn read_into(reader: &mut Reader, lengths: &mut Vec<u8>) {
     reader.drain(|header, payload| {
         assert_eq!(payload, vec![header.len as u8; header.len as usize]);
         lengths.push(header.len as u8);
+        true
     });
 }
 
@@ -155,7 +156,7 @@ fn helper(shared: &Arc<Shared>) -> thread::JoinHandle<Vec<u64>> {
     let shared = Arc::clone(shared);
     thread::spawn(move || {
         let help = |_| {
-            let part = shared.posting.claim_back()?;
+            let part = shared.posting.claim_back(1).map(|(chunks, task)| task.part(chunks))?;
             shared.destination.write(cell(&part));
             shared.posting.report(true);
             Some(part.destination)
@@ -180,8 +181,8 @@ fn every_chunk_is_copied_once_before_its_read_ends() {
             let task =
                 Task { source: destination + 100, destination, len, chunk: 1, ..Task::default() };
             shared.posting.post(&task);
-            while let Some(chunk) = shared.posting.claim_front() {
-                shared.destination.write(cell(&task.part(chunk)));
+            while let Some(chunk) = shared.posting.claim_front(1) {
+                shared.destination.write(cell(&task.part(chunk.clone())));
                 copied.push(task.part(chunk).destination);
             }
             await_helper(&shared, &task);
