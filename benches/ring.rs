@@ -24,7 +24,6 @@ fn ends() -> (Writer, Reader) {
 
 fn write(writer: &mut Writer, payload: &[u8]) {
     writer.lend(payload.len()).expect("one frame at a time fits").copy_from_slice(payload);
-        true
     writer.commit(&Header { len: payload.len() as u32, ..Header::default() });
 }
 
@@ -37,6 +36,7 @@ fn read(reader: &mut Reader, into: &mut [u8]) -> usize {
     reader.drain(|_, payload| {
         len = payload.len();
         into[..len].copy_from_slice(payload);
+        true
     });
     len
 }

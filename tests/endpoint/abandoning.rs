@@ -12,6 +12,7 @@ type Sides = [(Endpoint, Peer); 2];
 fn on_every_path(test: impl Fn(Sides)) {
     BACKENDS.into_iter().for_each(|backend| test(pair_from(|| builder_on(backend))));
     test(pair_from(|| builder().set("WEFT_SHM_SINGLE_COPY", "off")));
+    test(pair_from(|| builder().set("WEFT_SHM_RELAY", "off")));
 }
 
 /// A send and its receive, with some bytes moved and most to go.

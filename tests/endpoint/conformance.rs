@@ -17,6 +17,12 @@ fn passes(suite: Suite) {
     assert!(report.passed(), "{report}");
 }
 
+fn passes_with(setting: &str, value: &str) {
+    let mut settings = Settings::default();
+    settings.set(setting, value).unwrap();
+    passes(Suite::with_bulk(move || built_in("shm", &settings).unwrap()));
+}
+
 #[test]
 fn shared_memory() {
     passes(Suite::with_bulk(shm));
@@ -24,9 +30,17 @@ fn shared_memory() {
 
 #[test]
 fn shared_memory_without_single_copy() {
-    let mut settings = Settings::default();
-    settings.set("WEFT_SHM_SINGLE_COPY", "off").unwrap();
-    passes(Suite::with_bulk(move || built_in("shm", &settings).unwrap()));
+    passes_with("WEFT_SHM_SINGLE_COPY", "off");
+}
+
+#[test]
+fn shared_memory_by_the_kernel_alone() {
+    passes_with("WEFT_SHM_RELAY", "off");
+}
+
+#[test]
+fn shared_memory_always_relayed() {
+    passes_with("WEFT_SHM_RELAY", "on");
 }
 
 #[test]

@@ -122,7 +122,13 @@ pub struct Account {
 
 impl Account {
     pub fn new() -> Self {
-        Self { window: FIRST_WINDOW, granted: FIRST_WINDOW, owed: 0, outlay: FIRST_WINDOW, batch: REPAYMENT }
+        Self {
+            window: FIRST_WINDOW,
+            granted: FIRST_WINDOW,
+            owed: 0,
+            outlay: FIRST_WINDOW,
+            batch: REPAYMENT,
+        }
     }
 
     #[inline]
