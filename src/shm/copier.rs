@@ -224,13 +224,13 @@ impl Copier {
                 if is_waiting && !*stalled.get_or_insert_with(has_stalled) {
                     continue;
                 }
-                // The sender may be back at any moment.
-                allowance = 1;
             }
+            let taken = job.taken_for_ring(posting);
             while let Some(chunks) = (!step.vouched).then(|| job.claim(posting)).flatten() {
                 allowance = allowance.saturating_sub(job.copy(chunks, self.pid));
                 step.copied = true;
-                if allowance == 0 {
+                // A sender that is back does it faster, and may be waiting for this side's help.
+                if allowance == 0 || job.taken_for_ring(posting) != taken {
                     return step;
                 }
             }
@@ -289,6 +289,13 @@ impl Job {
                 Some(chunks)
             }
         }
+    }
+
+    /// Chunks that the sender has claimed, if the read is relayed and this side has any to copy.
+    fn taken_for_ring(&self, posting: &Posting) -> Option<u32> {
+        let is_open =
+            matches!(self.stage, Stage::Relayed { arrived, .. } if arrived < self.task.chunks());
+        is_open.then(|| posting.taken(self.task.chunks()))
     }
 
     /// Returns how many bytes that was.

@@ -171,7 +171,12 @@ impl Account {
     /// The credit for a peer that has run out: all it is owed, and up to its window again.
     pub fn answer(&mut self, budget: &mut Budget) -> u64 {
         let bytes = std::mem::take(&mut self.owed) + self.widen(budget, budget.free);
-        self.grant(bytes)
+        self.grant(bytes);
+        if budget.free == 0 {
+            // This may be a refusal, which only a repayment ends.
+            self.batch = REPAYMENT;
+        }
+        bytes
     }
 
     /// Doubles the window, by at `most` so much. Returns the growth.
