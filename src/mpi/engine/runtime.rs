@@ -139,7 +139,6 @@ impl Runtime {
             app_number,
             page,
         });
-        runtime.start_progress_thread()?;
 
         // The first contexts of every rank have the same ids.
         let predefined = |rank, group| {
@@ -152,6 +151,8 @@ impl Runtime {
         world.set_name("MPI_COMM_WORLD");
         own.set_name("MPI_COMM_SELF");
         runtime.profile.iter().try_for_each(|profile| profile.open(&world))?;
+        // Only now: a message for a context that does not exist is dropped.
+        runtime.start_progress_thread()?;
         Ok(Started { world, own })
     }
 
