@@ -107,7 +107,7 @@ impl Mpi {
             // first, and the launcher would blame them.
             std::mem::forget(self.world());
         } else {
-            let message = format_args!("rank {} has failed and left the job", self.world.rank());
+            let message = format!("rank {} has failed and left the job", self.world.rank());
             self.world.runtime().shut_down(Error::new(ErrorClass::Other, message));
         }
     }

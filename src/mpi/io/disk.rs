@@ -57,7 +57,7 @@ impl Disk {
         // Opening one would wait for its other end.
         if fs::stat(path).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Fifo)
         {
-            let message = format_args!("cannot open {}: it is a pipe", path.display());
+            let message = format!("cannot open {}: it is a pipe", path.display());
             return Err(Error::new(ErrorClass::BadFile, message));
         }
         let mut flags = OFlags::CLOEXEC | OFlags::NOCTTY;
