@@ -15,6 +15,7 @@ pub fn trials() -> Vec<Trial> {
         a_preloaded_profiler_sees_only_the_users_calls,
         the_wrapper_links_only_when_asked_to,
         preloading_keeps_the_standard_abi,
+        a_program_for_debians_mpich_runs,
         a_program_for_open_mpi_is_refused,
         a_staged_tree_works_after_a_move_to_an_awkward_path,
     ];
@@ -74,6 +75,27 @@ fn preloading_keeps_the_standard_abi() {
     let ring = INSTALLED.compile(&["programs/ring.c"]);
     let mut job = INSTALLED.command("mpiexec");
     assert_eq!(succeed(job.args(["--preload", "-n", "2"]).arg(&ring.path)), "heard 1\n");
+}
+
+fn a_program_for_debians_mpich_runs() {
+    let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let program = scratch.path().join("version");
+    let compile = || {
+        let mut cc = Command::new("cc");
+        cc.current_dir(&scratch).arg(format!("{}/programs/version.c", crate::tree::TESTS));
+        cc
+    };
+    for name in ["libmpich.so.12", "libmpichfort.so.12"] {
+        let soname = format!("-Wl,-soname,{name}");
+        succeed(compile().args(["-DLIBRARY", "-shared", "-fPIC", &soname, "-o", "other.so"]));
+        succeed(compile().args(["other.so", "-o", "version"]));
+
+        let by_path =
+            succeed(Command::new(&program).env("LD_LIBRARY_PATH", INSTALLED.0.join("lib")));
+        assert!(by_path.starts_with("Weft"), "{name}: {by_path}");
+        let mut job = INSTALLED.command("mpiexec");
+        assert_eq!(succeed(job.args(["--preload", "-n", "1"]).arg(&program)), by_path);
+    }
 }
 
 fn a_program_for_open_mpi_is_refused() {

@@ -15,6 +15,8 @@ use super::program::{NOT_EXECUTABLE, Refusal, refusal};
 /// Each ABI's library for C, and its library for Fortran.
 const STANDARD: [&str; 2] = ["libmpi_abi.so.1", "libweftfort.so.1"];
 const MPICH: [&str; 2] = ["libmpi.so.12", "libmpifort.so.12"];
+/// Debian's names for MPICH's, which in Weft's tree only load those above.
+const DEBIAN: [&str; 2] = ["libmpich.so.12", "libmpichfort.so.12"];
 /// From Open MPI 2 on.
 const OPEN_MPI: &[&str] =
     &["libmpi.so.20", "libmpi.so.40", "libmpi_mpifh.so.20", "libmpi_mpifh.so.40"];
@@ -36,8 +38,9 @@ pub fn prepare(
         let is_standard = needed.iter().any(|name| STANDARD.contains(&name.as_str()));
         // A profiler that the user preloads must come first.
         let mut list = Vec::from_iter(environment.get(OsStr::new("LD_PRELOAD")).cloned());
-        // Fortran's too, since a script or a library may be what needs it.
-        for name in if is_standard { STANDARD } else { MPICH } {
+        // All of them, since a script or a library may be what needs one.
+        let libraries: &[_] = if is_standard { &[STANDARD] } else { &[MPICH, DEBIAN] };
+        for name in libraries.as_flattened() {
             list.push(installed(name).map_err(|why| refuse(format!("--preload {why}")))?);
         }
         environment.insert("LD_PRELOAD".into(), list.join(":".as_ref()));
