@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::patiently;
 use crate::datatype::{Sink, Source};
 use crate::mpi::engine::context::{Channel, Context};
-use crate::mpi::engine::point_to_point::Send;
+use crate::mpi::engine::point_to_point::{Ending, Send};
 use crate::mpi::engine::strangers::Card;
 use crate::mpi::group::Process;
 use crate::mpi::raw::{self, Harvest, Runtime, SendMode};
@@ -98,7 +98,7 @@ impl Line {
         let tripwire = Send::new(&self.0, Channel::PointToPoint, to, TRIPWIRE.into())?.start(
             &nothing,
             SendMode::Synchronous,
-            crate::transport::Urgency::Soon,
+            Ending::Nonblocking,
         )?;
         let answer = patiently(|| {
             let is_gone = runtime.test(tripwire, Harvest::Peek).is_some();
@@ -110,12 +110,9 @@ impl Line {
         runtime.cancel(tripwire).and(runtime.free(tripwire, None)).and(answer)
     }
 
-    #[allow(unsafe_code)]
     fn say(&self, text: &str) -> Result<()> {
-        // SAFETY: the bytes are copied before `start_copy` returns.
-        let source = unsafe { Source::bytes(text.as_ptr(), text.len()) };
-        let send = Send::new(&self.0, Channel::PointToPoint, Rank::from(0), TEXT.into())?;
-        self.0.runtime().free(send.start_copy(&source)?, None)
+        Send::new(&self.0, Channel::PointToPoint, Rank::from(0), TEXT.into())?
+            .dispatch(text.as_bytes())
     }
 
     #[allow(unsafe_code)]

@@ -1,6 +1,11 @@
 //! Point-to-point calls, on raw buffers.
+//!
+//! Each of the four basic calls tries its shortcut in [`express`], and if that declines, the function
+//! of the same name in [`general`].
 
+mod exchange;
 pub(crate) mod express;
+mod general;
 mod observed;
 pub mod partitioned;
 mod probe;
@@ -11,15 +16,14 @@ use std::sync::Arc;
 
 use super::completion::Completion;
 use super::context::Channel::PointToPoint;
-use super::request::{RequestId, Work};
+use super::request::RequestId;
 use crate::datatype::{Sink, Source};
-use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Status, Tag, calls};
-use crate::transport::Urgency;
-use observed::Ending;
+use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Tag, calls};
+pub use exchange::{isendrecv, isendrecv_replace, sendrecv, sendrecv_replace};
 pub use probe::{MessageId, improbe, iprobe, mprobe, probe};
 pub(crate) use receive::Receive;
-pub(crate) use send::Send;
 pub use send::SendMode;
+pub(crate) use send::{Ending, Send};
 
 /// `MPI_Send` and its modes.
 #[inline(always)]
@@ -43,37 +47,10 @@ pub fn send_as<E>(
     tag: Tag,
     mode: SendMode,
 ) -> Result<()> {
-    #[inline(never)]
-    fn general(
-        comm: &Communicator,
-        source: &Source,
-        to: Rank,
-        tag: Tag,
-        mode: SendMode,
-    ) -> Result<()> {
-        if comm.runtime().is_observed() {
-            return finish_send(
-                comm,
-                observed::start_send(comm, source, (to, tag), mode, Ending::Blocking)?,
-            );
-        }
-        match Send::new(comm, PointToPoint, to, tag)?.start(source, mode, Urgency::Now)? {
-            RequestId::SENT => {
-                comm.runtime().give_tasks_a_turn();
-                Ok(())
-            }
-            request => finish_send(comm, request),
-        }
-    }
     if mode == SendMode::Standard && express::send(comm, PointToPoint, source, to, tag).is_some() {
         return Ok(());
     }
-    entering(enter, comm, general, source, to, tag, mode)
-}
-
-#[inline(never)]
-fn finish_send(comm: &Communicator, request: RequestId) -> Result<()> {
-    comm.runtime().wait(request).error.map_or(Ok(()), Err)
+    entering(enter, comm, general::send, source, to, tag, mode)
 }
 
 /// Starts a send. One that is complete at once gets [`RequestId::SENT`].
@@ -99,26 +76,12 @@ pub fn isend_as<const RECEIPT: bool, E>(
     tag: Tag,
     mode: SendMode,
 ) -> Result<RequestId> {
-    #[inline(never)]
-    fn general<const RECEIPT: bool>(
-        comm: &Communicator,
-        source: &Source,
-        to: Rank,
-        tag: Tag,
-        mode: SendMode,
-    ) -> Result<RequestId> {
-        if comm.runtime().is_observed() {
-            let ending = if RECEIPT { Ending::Cancellable } else { Ending::Nonblocking };
-            return observed::start_send(comm, source, (to, tag), mode, ending);
-        }
-        Send::new(comm, PointToPoint, to, tag)?.start_as::<RECEIPT>(source, mode, Urgency::Soon)
-    }
     if mode == SendMode::Standard
         && let Some(id) = express::start::<RECEIPT>(comm, PointToPoint, source, to, tag)
     {
         return Ok(id);
     }
-    entering(enter, comm, general::<RECEIPT>, source, to, tag, mode)
+    entering(enter, comm, general::start::<RECEIPT>, source, to, tag, mode)
 }
 
 /// `MPI_Recv`.
@@ -136,19 +99,9 @@ pub fn recv_as<E>(
     from: Rank,
     tag: Tag,
 ) -> Completion {
-    #[inline(never)]
-    fn general(comm: &Communicator, sink: Sink, from: Rank, tag: Tag, _: ()) -> Completion {
-        if comm.runtime().is_observed() {
-            return observed::receive(comm, sink, (from, tag));
-        }
-        match Receive::new(comm, PointToPoint, from, tag) {
-            Ok(receive) => receive.wait(sink),
-            Err(error) => Completion::failed(error),
-        }
-    }
     match express::receive(comm, PointToPoint, &sink, from, tag) {
         Some(status) => Completion::of(status, None),
-        None => entering(enter, comm, general, sink, from, tag, ()),
+        None => entering(enter, comm, general::receive, sink, from, tag, ()),
     }
 }
 
@@ -167,17 +120,9 @@ pub fn irecv_as<E>(
     from: Rank,
     tag: Tag,
 ) -> Result<RequestId> {
-    #[inline(never)]
-    fn general(comm: &Communicator, sink: Sink, from: Rank, tag: Tag, _: ()) -> Result<RequestId> {
-        let receive = Receive::new(comm, PointToPoint, from, tag)?;
-        if comm.runtime().is_observed() {
-            return observed::start_receive(comm, sink, (from, tag), |sink| receive.start(sink));
-        }
-        receive.start(sink)
-    }
     match express::post(comm, PointToPoint, &sink, from, tag) {
         Some(request) => Ok(request),
-        None => entering(enter, comm, general, sink, from, tag, ()),
+        None => entering(enter, comm, general::post, sink, from, tag, ()),
     }
 }
 
@@ -226,93 +171,6 @@ fn persistent(
         start()
     });
     comm.runtime().persistent(comm.runtime().label_of(comm), start)
-}
-
-/// `MPI_Sendrecv`.
-#[inline]
-pub fn sendrecv(
-    comm: &Communicator,
-    source: &Source,
-    to: (Rank, Tag),
-    sink: Sink,
-    from: (Rank, Tag),
-) -> Completion {
-    let started = start_both(comm, source, to, sink, from, Ending::Blocking);
-    started.map_or_else(Completion::failed, |(send, receive)| {
-        let received = comm.runtime().wait(receive);
-        let sent = if send == RequestId::SENT { Ok(()) } else { finish_send(comm, send) };
-        Completion::of(received.status, received.error.or(sent.err()))
-    })
-}
-
-/// `MPI_Isendrecv`.
-pub fn isendrecv(
-    comm: &Communicator,
-    source: &Source,
-    to: (Rank, Tag),
-    sink: Sink,
-    from: (Rank, Tag),
-) -> Result<RequestId> {
-    start_both(comm, source, to, sink, from, Ending::Nonblocking)
-        .map(|(send, receive)| join(comm, send, receive))
-}
-
-/// `MPI_Sendrecv_replace`.
-pub fn sendrecv_replace(
-    comm: &Communicator,
-    buffer: Sink,
-    to: (Rank, Tag),
-    from: (Rank, Tag),
-) -> Completion {
-    isendrecv_replace(comm, buffer, to, from)
-        .map_or_else(Completion::failed, |id| comm.runtime().wait(id))
-}
-
-/// `MPI_Isendrecv_replace`.
-pub fn isendrecv_replace(
-    comm: &Communicator,
-    buffer: Sink,
-    to: (Rank, Tag),
-    from: (Rank, Tag),
-) -> Result<RequestId> {
-    let receive = Receive::new(comm, PointToPoint, from.0, from.1)?;
-    if comm.runtime().is_observed() {
-        let send = observed::start_copy(comm, &buffer.as_source(), to)?;
-        let receive =
-            observed::start_receive(comm, buffer, from, |sink| Ok(receive.start_surely(sink)))?;
-        return Ok(join(comm, send, receive));
-    }
-    let send = Send::new(comm, PointToPoint, to.0, to.1)?.start_copy(&buffer.as_source())?;
-    Ok(join(comm, send, receive.start_surely(buffer)))
-}
-
-/// Sends first, so that the peer can begin. Nothing starts unless both can.
-#[inline(always)]
-fn start_both(
-    comm: &Communicator,
-    source: &Source,
-    to: (Rank, Tag),
-    sink: Sink,
-    from: (Rank, Tag),
-    ending: Ending,
-) -> Result<(RequestId, RequestId)> {
-    let receive = Receive::new(comm, PointToPoint, from.0, from.1)?;
-    if comm.runtime().is_observed() {
-        let send = observed::start_send(comm, source, to, SendMode::Standard, ending)?;
-        return Ok((
-            send,
-            observed::start_receive(comm, sink, from, |sink| Ok(receive.start_surely(sink)))?,
-        ));
-    }
-    let send = Send::new(comm, PointToPoint, to.0, to.1)?.start_standard(source)?;
-    Ok((send, receive.start_surely(sink)))
-}
-
-fn join(comm: &Communicator, send: RequestId, receive: RequestId) -> RequestId {
-    comm.runtime().driver.with(|core| {
-        let label = core.handler.label_of(comm);
-        core.handler.requests.add(Work::Exchange { send, receive }, Status::EMPTY, label).into()
-    })
 }
 
 impl super::Engine {

@@ -1,6 +1,6 @@
 //! The program's sends and receives, while calls are checked or profiled.
 
-use super::{Receive, Send, SendMode};
+use super::{Ending, Receive, Send, SendMode};
 use crate::datatype::{Sink, Source};
 use crate::mpi::check::{self, Note, Watched};
 use crate::mpi::engine::completion::Completion;
@@ -8,18 +8,6 @@ use crate::mpi::engine::context::Channel::PointToPoint;
 use crate::mpi::engine::request::{RequestId, Requests};
 use crate::mpi::{Communicator, Rank, Result, Tag, calls};
 use crate::support::lock;
-use crate::transport::Urgency;
-
-/// Who completes a send.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ending {
-    /// The call itself.
-    Blocking,
-    /// The program, through a request.
-    Nonblocking,
-    /// The program, which can cancel it even after its message has left.
-    Cancellable,
-}
 
 #[cold]
 pub(super) fn start_send(
@@ -38,12 +26,8 @@ pub(super) fn start_send(
         let sources = Vec::from_iter(is_left_to_program.then(|| source.clone()));
         watched(comm, "dest", to, tag).sending(sources).held_if(mode == SendMode::Standard)
     });
-    let urgency = if ending == Ending::Blocking { Urgency::Now } else { Urgency::Soon };
-    let request =
-        announce(comm, source.len(), (to, tag), is_left_to_program, |send| match ending {
-            Ending::Cancellable => send.start_as::<true>(source, mode, urgency),
-            _ => send.start(source, mode, urgency),
-        })?;
+    let start = |send: Send<'_>| send.start(source, mode, ending);
+    let request = announce(comm, source.len(), (to, tag), is_left_to_program, start)?;
     watched.into_iter().for_each(|watched| comm.runtime().watch(request, watched));
     Ok(request)
 }

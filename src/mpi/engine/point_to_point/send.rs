@@ -26,6 +26,17 @@ pub enum SendMode {
     Buffered,
 }
 
+/// Who completes a send.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    /// The call itself.
+    Blocking,
+    /// The program, through a request.
+    Nonblocking,
+    /// The program, which can cancel it even after its message has left.
+    Cancellable,
+}
+
 /// A send whose destination and tag have been checked.
 #[derive(Clone, Copy)]
 pub(crate) struct Send<'a> {
@@ -63,29 +74,38 @@ impl<'a> Send<'a> {
 
     /// Sends a note for the receiver's checks, and gives the send that must follow it, which waits
     /// for its receive in any mode.
-    #[allow(unsafe_code)]
     pub(super) fn after(self, note: &Note) -> Result<Self> {
         let ahead = Self { label: Label { channel: Note::CHANNEL, ..self.label }, ..self };
-        // SAFETY: the bytes are copied before `start_copy` returns.
-        let source = unsafe { Source::bytes(note.as_bytes().as_ptr(), size_of::<Note>()) };
-        self.comm.runtime().free(ahead.start_copy(&source)?, None)?;
+        ahead.dispatch(note.as_bytes())?;
         Ok(Self { standard: Mode::Synchronous, ..self })
+    }
+
+    /// Sends a copy of `bytes`, which nobody waits for.
+    #[allow(unsafe_code)]
+    pub fn dispatch(self, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the bytes are copied before `start_copy` returns.
+        let source = unsafe { Source::bytes(bytes.as_ptr(), bytes.len()) };
+        self.comm.runtime().free(self.start_copy(&source)?, None)
     }
 
     /// Starts a standard send that is about to be waited for.
     #[inline]
     pub fn start_standard(self, source: &Source) -> Result<RequestId> {
-        self.start(source, SendMode::Standard, Urgency::Now)
+        self.start_as::<false>(source, SendMode::Standard, Urgency::Now)
     }
 
     #[inline(always)]
-    pub fn start(self, source: &Source, mode: SendMode, urgency: Urgency) -> Result<RequestId> {
-        self.start_as::<false>(source, mode, urgency)
+    pub fn start(self, source: &Source, mode: SendMode, ending: Ending) -> Result<RequestId> {
+        match ending {
+            Ending::Blocking => self.start_as::<false>(source, mode, Urgency::Now),
+            Ending::Nonblocking => self.start_as::<false>(source, mode, Urgency::Soon),
+            Ending::Cancellable => self.start_as::<true>(source, mode, Urgency::Soon),
+        }
     }
 
     /// With `RECEIPT`, a send that is complete at once can still be cancelled.
     #[inline(always)]
-    pub fn start_as<const RECEIPT: bool>(
+    fn start_as<const RECEIPT: bool>(
         self,
         source: &Source,
         mode: SendMode,

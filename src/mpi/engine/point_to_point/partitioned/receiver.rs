@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::{DIVISION, Landing, Route};
-use crate::datatype::{Sink, Source};
+use crate::datatype::Sink;
 use crate::mpi::construct::Team;
 use crate::mpi::engine::completion::{Completion, Harvest};
 use crate::mpi::engine::context::Channel::{Partitioned, PointToPoint};
@@ -150,14 +150,10 @@ impl Receiver {
     }
 }
 
-#[allow(unsafe_code)]
 fn invite(route: &Route, peer: u32) -> Result<Communicator> {
     // This side sends nothing over the link.
     let link = route.link(peer, 0);
     let context = link.context().id().to_le_bytes();
-    // SAFETY: the bytes are copied before `start_copy` returns.
-    let source = unsafe { Source::bytes(context.as_ptr(), context.len()) };
-    let send = Send::new(&route.comm, Partitioned, peer.into(), route.tag)?.start_copy(&source)?;
-    route.runtime().free(send, None)?;
+    Send::new(&route.comm, Partitioned, peer.into(), route.tag)?.dispatch(&context)?;
     Ok(link)
 }
