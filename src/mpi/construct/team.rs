@@ -3,13 +3,10 @@
 //! They are lists of words, whose length the receiver may not know, among ranks that may be only
 //! some of a communicator's.
 
-use zerocopy::IntoBytes;
+use zerocopy::{FromZeros, IntoBytes};
 
-use crate::datatype::{Sink, Source};
 use crate::mpi::engine::context::Channel;
 use crate::mpi::engine::point_to_point::{Receive, Send};
-use crate::mpi::engine::request::RequestId;
-use crate::mpi::engine::runtime::Runtime;
 use crate::mpi::group::Process;
 use crate::mpi::{Communicator, Error, ErrorClass, Group, Rank, Result, Tag};
 
@@ -135,7 +132,6 @@ impl<'a> Team<'a> {
     }
 
     /// Sends `words` and receives `len` others.
-    #[allow(unsafe_code)]
     pub async fn exchange(
         self,
         to: Option<u32>,
@@ -143,31 +139,16 @@ impl<'a> Team<'a> {
         from: Option<u32>,
         len: usize,
     ) -> Result<Vec<u64>> {
-        let comm = self.comm;
         // Only a message of some other collective can give such a length.
-        let mut received = zerocopy::FromZeros::new_vec_zeroed(len).map_err(|_| out_of_step())?;
-        let mut open = Open { runtime: comm.runtime(), requests: [None; 2] };
-        // SAFETY: `open` ends both operations before either buffer goes, and this future is never
-        // leaked while it borrows.
-        let (source, sink) = unsafe {
-            let room = <[u64]>::as_mut_bytes(&mut received);
-            let source = Source::bytes(words.as_ptr().cast(), size_of_val(words));
-            (source, Sink::bytes(room.as_mut_ptr(), room.len()))
-        };
+        let room = u64::new_vec_zeroed(len).map_err(|_| out_of_step())?;
         let (receive, send) = (self.receive_from(from)?, self.send_to(to)?);
-        open.requests[1] = Some(send.start_standard(&source)?);
-        open.requests[0] = Some(receive.start(sink)?);
-        for (index, expected) in [len * size_of::<u64>(), 0].into_iter().enumerate() {
-            let Some(request) = open.requests[index] else { continue };
-            let completion = comm.runtime().finished(request).await;
-            open.requests[index] = None;
-            match completion.into_result() {
-                Ok(status) if status.bytes >= expected as u64 => {}
-                Err(error) if error.class() != ErrorClass::Truncate => return Err(error),
-                _ => return Err(out_of_step()),
-            }
-        }
-        Ok(received)
+        let sent = send.list(words.to_vec())?;
+        let received = match receive.list(room)?.with_status().await {
+            Ok((received, status)) if status.bytes == size_of_val(&received[..]) as u64 => received,
+            Err(error) if error.class() != ErrorClass::Truncate => return Err(error),
+            _ => return Err(out_of_step()),
+        };
+        sent.delivered().await.map(|_| received)
     }
 
     fn receive_from(self, place: Option<u32>) -> Result<Receive<'a>> {
@@ -205,22 +186,6 @@ impl<'a> Team<'a> {
 pub fn tag_from(name: &[u8]) -> Tag {
     let hash = blake3::hash(name);
     (u32::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index])) >> 1).into()
-}
-
-/// Requests under way. Once it is dropped, none uses its buffer.
-struct Open<'a> {
-    runtime: &'a Runtime,
-    requests: [Option<RequestId>; 2],
-}
-
-impl Drop for Open<'_> {
-    fn drop(&mut self) {
-        for request in self.requests.into_iter().flatten() {
-            if self.runtime.cancel(request).is_ok() {
-                self.runtime.wait(request);
-            }
-        }
-    }
 }
 
 /// Text as words, filled up with spaces.

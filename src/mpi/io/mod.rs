@@ -13,7 +13,6 @@ mod hints;
 mod keeper;
 mod mode;
 mod open;
-#[allow(unsafe_code)]
 mod post;
 mod team;
 mod two_phase;

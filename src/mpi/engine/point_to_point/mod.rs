@@ -7,6 +7,8 @@ mod exchange;
 pub(crate) mod express;
 mod general;
 mod observed;
+#[allow(unsafe_code)]
+mod parcel;
 pub mod partitioned;
 mod probe;
 mod receive;
@@ -20,6 +22,7 @@ use super::request::RequestId;
 use crate::datatype::{Sink, Source};
 use crate::mpi::{Communicator, Error, ErrorClass, Rank, Result, Tag, calls};
 pub use exchange::{isendrecv, isendrecv_replace, sendrecv, sendrecv_replace};
+pub(crate) use parcel::Parcel;
 pub use probe::{MessageId, improbe, iprobe, mprobe, probe};
 pub(crate) use receive::Receive;
 pub use send::SendMode;

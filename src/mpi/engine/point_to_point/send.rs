@@ -40,7 +40,7 @@ pub(crate) enum Ending {
 /// A send whose destination and tag have been checked.
 #[derive(Clone, Copy)]
 pub(crate) struct Send<'a> {
-    comm: &'a Communicator,
+    pub(super) comm: &'a Communicator,
     /// `None` for [`Rank::NULL`].
     to: Option<Process>,
     label: Label,
