@@ -18,7 +18,7 @@ pub use super::controls::{CATEGORIES, CONTROLS, Category, Control, Unwritten};
 pub use super::dynamic::names::{lookup_name, publish_name, unpublish_name};
 pub use super::dynamic::port::{accept, close_port, connect, join, open_port};
 pub use super::dynamic::spawn::{Program, join_parents, spawn};
-pub use super::engine::completion::{Completion, Harvest, Quorum, Selected};
+pub use super::engine::completion::{Completion, Harvest};
 pub use super::engine::point_to_point::partitioned::{precv_init, psend_init};
 pub use super::engine::point_to_point::{
     MessageId, SendMode, improbe, iprobe, irecv, irecv_as, isend, isend_as, isendrecv,
@@ -27,6 +27,7 @@ pub use super::engine::point_to_point::{
 };
 pub use super::engine::request::RequestId;
 pub use super::engine::runtime::{Runtime, Started, runtime};
+pub use super::engine::selection::{Quorum, Selected};
 pub use super::engine::send_buffer::{Attachment, SendBuffer, send_buffer_of};
 pub use super::generalised::{Generalised, GeneralisedRequests};
 pub use super::group::ranks_in_ranges;
