@@ -5,7 +5,7 @@
 #![doc(hidden)]
 
 pub use super::attributes::{Attributes, Callbacks};
-pub use super::calls::{Entered, Name, current as current_call, favour, name_if_favoured};
+pub use super::calls::{Entered, Name, favour, name_if_favoured};
 pub use super::coll::{
     Blocks, Collective, Kept, Operands, Reduction, Root, allgather, allreduce, alltoall, bcast,
     exscan, gather, gatherv, reduce, reduce_local, scan, scatter, scatterv,
@@ -37,5 +37,4 @@ pub use super::op::{Op, Operation, UserFunction};
 pub use super::rma::{Backing, Flavor, LockKind, Segment, Target, Update, Window};
 pub use super::session::job::Job;
 pub use super::topology::{cart_map, graph_map};
-pub use crate::memory::{Allocation, KnownRange, MemoryKey, Place, SharedMemory};
-pub use crate::support::biased_lock::{BiasedGuard, BiasedLock};
+pub use crate::memory::{Allocation, KnownRange, MemoryKey, SharedMemory};

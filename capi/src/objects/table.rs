@@ -6,9 +6,10 @@
 use std::collections::VecDeque;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use crate::abi::predefined_index;
+use crate::state::lock;
 
 /// Set in every handle that is not predefined.
 pub const USER: u32 = 1 << 31;
@@ -149,7 +150,7 @@ impl<T: Send + Sync> Table<T> {
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Spare>> {
-        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.spare)
     }
 }
 

@@ -1,10 +1,11 @@
 //! Error handlers.
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::mpi::calls::call_back;
 use crate::mpi::{Communicator, Error, Result};
+use crate::support::lock;
 
 type Handler = Arc<dyn Fn(&Communicator, &Error) + Send + Sync>;
 
@@ -76,6 +77,6 @@ impl Communicator {
     }
 
     fn handler(&self) -> MutexGuard<'_, Option<Handler>> {
-        self.handler_slot().0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.handler_slot().0)
     }
 }

@@ -2,12 +2,13 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::thread;
 
 use super::{Builder, Mpi};
 use crate::boot::{self, Bootstrap};
 use crate::mpi::{Communicator, Error, ErrorClass, Result};
+use crate::support::lock;
 
 impl Mpi {
     /// Runs a job of `size` ranks as threads of this process, which suits tests, and gives each
@@ -100,6 +101,6 @@ impl Job {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

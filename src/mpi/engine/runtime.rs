@@ -1,6 +1,6 @@
 //! One rank's MPI library, and how it joins its job and reaches the other ranks.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::context::Context;
 use super::observer::Observer;
@@ -17,6 +17,7 @@ use crate::mpi::group::{Group, Process};
 use crate::mpi::profile::{self, Output, Profile, Receives};
 use crate::mpi::{Communicator, Error, ErrorClass, Result};
 use crate::status::Page;
+use crate::support::lock;
 use crate::transport::{self, Company};
 
 /// What all of a rank's communicators and requests share. Any thread may use it.
@@ -182,7 +183,7 @@ impl Runtime {
     }
 
     pub(crate) fn bootstrap(&self) -> MutexGuard<'_, Box<dyn Bootstrap>> {
-        self.bootstrap.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.bootstrap)
     }
 
     /// Makes a peer of a process, on first use.
