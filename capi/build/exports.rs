@@ -145,6 +145,11 @@ fn checked_body(function: &Function, name: &str) -> Result<String> {
             body.push_str("require_open()?;\n");
         }
     }
+    // Programs test for the null handle after a failure, though the standard promises nothing.
+    for Parameter { name, kind, .. } in function.parameters.iter().filter(|p| is_made(p)) {
+        let null = format!("<abi::{kind} as abi::Handle>::NULL");
+        writeln!(body, "if !c_{name}.is_null() {{ unsafe {{ c_{name}.write({null}) }} }}")?;
+    }
     let (call, used) = call(function, "");
     let call = call.replace(ENTER, &format!("|comm| raw::Entered::late(&\"{name}\", comm)"));
     for parameter in function.parameters.iter().filter(|p| used.contains(&p.name.as_str())) {
@@ -157,6 +162,11 @@ fn checked_body(function: &Function, name: &str) -> Result<String> {
         writeln!(body, "let {name} = unsafe {{ FromC::from_c({raw}, \"{name}\") }}?;")?;
     }
     Ok(format!("{body}{call}\n}})"))
+}
+
+/// Whether it is the place for a new object that has an error handler.
+fn is_made(parameter: &Parameter) -> bool {
+    HANDLER_OWNERS.contains(&parameter.kind.as_str()) && parameter.direction == Direction::Out
 }
 
 /// What says where errors go: the error handler that the call is to give a new object, or else the

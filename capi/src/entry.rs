@@ -122,13 +122,18 @@ fn internal(panic: Box<dyn Any + Send>) -> Fault {
 #[cold]
 #[inline(never)]
 pub fn raise(function: &&str, owner: impl Owner, fault: Fault) -> c_int {
-    let (class, returned) = (fault.class(), fault.0.returned);
+    let (mut code, mut returned) = (fault.class(), fault.0.returned);
     if fault.0.is_reported {
         return returned;
     }
     let report = || report(function, reaction(fault.0.comm, owner), &fault);
     match catch_unwind(AssertUnwindSafe(report)) {
-        Ok(Reaction::Call(handler, object)) => handler(object, class),
+        Ok(Reaction::Call(handler, object)) => {
+            handler(object, &mut code);
+            if returned == fault.class() {
+                returned = code;
+            }
+        }
         Ok(_) => {}
         Err(_) => std::process::abort(),
     }

@@ -37,6 +37,7 @@ pub fn scatter(form: Form, send: Parts, receive: Part, root: Rank, comm: &Comm) 
 #[inline(always)]
 pub fn allgather(form: Form, send: Part, receive: Parts, comm: &Comm) -> Result {
     let (own, all) = (send.unless_in_place(Part::source)?, receive.read(comm.remote_size())?);
+    check_apart(send, &all, comm)?;
     form.submit(comm, Collective::Allgather(own, all.blocks()))
 }
 
@@ -78,5 +79,12 @@ fn rooted<'call, B>(
     comm: &Comm,
 ) -> Result<(Option<B>, Option<Layout<'call>>)> {
     let all = if Root::is_self(comm, root) { Some(all.read(comm.remote_size())?) } else { None };
+    all.as_ref().map_or(Ok(()), |all| check_apart(own, all, comm))?;
     Ok((if Root::serves_self(comm, root) { own.unless_in_place(convert)? } else { None }, all))
+}
+
+/// Refuses a rank's own buffer if it is also that rank's block of the whole.
+#[inline(always)]
+fn check_apart(own: Part, all: &Layout, comm: &Comm) -> Result {
+    if !comm.is_inter() && all.has_as_block(comm.rank(), own) { Err(aliased()) } else { Ok(()) }
 }

@@ -45,14 +45,12 @@ pub fn at_port(
     let given = (root == comm.rank()).then(read);
     let port = given.as_ref().and_then(|given| given.as_ref().ok());
     let made = meet(comm, root, port.map(|(name, hints)| (&**name, hints)));
-    new.set(abi::MPI_COMM_NULL);
     given.transpose()?;
     hand_over(comm, Some(made?), new)
 }
 
 pub fn comm_join(socket: c_int, new: New) -> Result {
     let own = &process()?.own;
-    new.set(abi::MPI_COMM_NULL);
     let made = system::with_descriptor(socket, |socket| raw::join(own, socket));
     let made =
         made.ok_or_else(|| fault!(MPI_ERR_ARG, "fd must not be negative, but is {socket}"))?;
@@ -149,7 +147,6 @@ fn spawn(
     if !codes.is(abi::MPI_ERRCODES_IGNORE) {
         codes.take(count)?.iter().for_each(|place| place.set(code));
     }
-    new.set(abi::MPI_COMM_NULL);
     given.transpose()?;
     hand_over(comm, Some(made?), new)
 }

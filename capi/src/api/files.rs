@@ -37,7 +37,6 @@ pub fn open(comm: &Comm, name: &[u8], amode: c_int, info: Info, file: Out<abi::F
     let mode = flags.fold(Mode::NONE, |mode, (_, flag)| mode | *flag);
     // Unknown bits make a mode that is refused in step with the other ranks.
     let mode = if amode_of(mode) == amode { mode } else { Mode::NONE };
-    file.set(abi::MPI_FILE_NULL);
     File::store(file, OpenFile::open(comm, path(name), mode, &info)?)
 }
 

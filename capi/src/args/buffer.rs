@@ -113,8 +113,5 @@ impl Buffer {
 
 #[cold]
 pub fn aliased() -> Fault {
-    fault!(
-        MPI_ERR_BUFFER,
-        "the send and receive buffers are the same; pass MPI_IN_PLACE as the first"
-    )
+    fault!(MPI_ERR_BUFFER, "the send and receive buffers are the same; pass MPI_IN_PLACE for one")
 }

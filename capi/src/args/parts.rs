@@ -138,26 +138,49 @@ fn listed<'call>(
     Ok(Layout(buffer, shape))
 }
 
+/// The lowest byte of the first of some items, if they have data.
+fn first_byte((address, count, datatype): (*mut u8, u64, &Datatype)) -> Option<*mut u8> {
+    (count > 0 && datatype.size() > 0)
+        .then(|| address.wrapping_offset(datatype.true_lower_bound() as isize))
+}
+
 impl Layout<'_> {
-    /// Whether both have a block for one of `ranks` that begins with the same item.
+    /// Whether both have a block for one of `ranks` whose data begins at the same byte.
     #[inline(always)]
     pub fn coincides(&self, other: &Self, mut ranks: impl Iterator<Item = u32>) -> bool {
-        let same = |rank| self.start(rank).is_some_and(|start| Some(start) == other.start(rank));
+        let same = |rank| {
+            let first = |layout: &Self| first_byte(layout.block(rank));
+            first(self).is_some_and(|byte| Some(byte) == first(other))
+        };
         self.0.address() == other.0.address() && ranks.any(same)
     }
 
-    /// The type and displacement of a block that has data, unless each has a type of its own.
-    fn start(&self, rank: u32) -> Option<(*const Type, i128)> {
-        let (count, at, datatype) = match &self.1 {
+    /// Whether `part` is the block of `rank`, which calls for `MPI_IN_PLACE`.
+    #[inline(always)]
+    pub fn has_as_block(&self, rank: u32, part: Part) -> bool {
+        let block = self.block(rank);
+        let same = |(buffer, count, datatype): (Buffer, _, &Type)| {
+            first_byte((buffer.address(), count, datatype))
+                .is_some_and(|byte| Some(byte) == first_byte(block))
+        };
+        block.0 == part.1.address() && part.items().is_ok_and(same)
+    }
+
+    /// A block's address, count and type.
+    #[inline(always)]
+    fn block(&self, rank: u32) -> (*mut u8, u64, &Datatype) {
+        let index = rank as usize;
+        let (offset, count, datatype): (i64, u64, &Datatype) = match &self.1 {
             &Shape::Uniform(count, datatype) => {
-                (count, i128::from(count) * i128::from(rank), datatype)
+                let items = (count as i64).wrapping_mul(rank.into());
+                (items.wrapping_mul(datatype.extent()), count, datatype)
             }
             Shape::Varying(counts, at, datatype) => {
-                (counts[rank as usize], at[rank as usize].into(), *datatype)
+                (at[index].wrapping_mul(datatype.extent()), counts[index], datatype)
             }
-            Shape::Mixed(..) => return None,
+            Shape::Mixed(counts, at, datatypes) => (at[index], counts[index], &datatypes[index]),
         };
-        (count > 0 && datatype.size() > 0).then_some((std::ptr::from_ref(datatype), at))
+        (self.0.address().wrapping_offset(offset as isize), count, datatype)
     }
 
     #[inline(always)]

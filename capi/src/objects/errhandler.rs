@@ -21,8 +21,9 @@ pub struct Errhandler {
 
 pub type HandlerFunction<H> = unsafe extern "C-unwind" fn(*mut H, *mut c_int, ...);
 
-/// Calls a user's function, in its language, with an object's handle and an error code.
-type Callback = Arc<dyn Fn(u32, c_int) + Send + Sync>;
+/// Calls a user's function, in its language, with an object's handle and an error code, which it
+/// may replace.
+type Callback = Arc<dyn Fn(u32, &mut c_int) + Send + Sync>;
 
 /// What is to be done about an error.
 pub enum Reaction {
@@ -41,13 +42,12 @@ pub enum Holder {
 impl Errhandler {
     pub fn create<H: Handle>(function: HandlerFunction<H>) -> Result<abi::Errhandler> {
         // SAFETY: the user registered it as a handler for this kind of object.
-        let call = move |bits, mut code| unsafe { function(&mut H::from_bits(bits), &mut code) };
-        Self::calling::<H>(call)
+        Self::calling::<H>(move |bits, code| unsafe { function(&mut H::from_bits(bits), code) })
     }
 
     /// A handler for objects whose handles are `H`, which gives `call` a handle's bits and a code.
     pub fn calling<H: Handle>(
-        call: impl Fn(u32, c_int) + Send + Sync + 'static,
+        call: impl Fn(u32, &mut c_int) + Send + Sync + 'static,
     ) -> Result<abi::Errhandler> {
         Self { callback: Arc::new(call), kind: H::TYPE, holders: Mutex::new([1, 0]) }.register()
     }

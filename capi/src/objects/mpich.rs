@@ -34,7 +34,7 @@ impl Errhandler {
             // The closure must own all of it, to destroy it.
             let state = &state;
             // SAFETY: the binding registered it as a handler for this kind of object.
-            unsafe { function(H::from_bits(bits), code, state.value.to_c()) }
+            unsafe { function(H::from_bits(bits), *code, state.value.to_c()) }
         })
     }
 }

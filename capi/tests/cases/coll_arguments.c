@@ -139,6 +139,15 @@ static void refusals(void)
     FAILS(MPI_Alltoall(all, 1, MPI_INT, all, 1, MPI_INT, other), aliased);
     FAILS(MPI_Alltoallv(all, ones, places, MPI_INT, all, ones, places, MPI_INT, other), aliased);
     FAILS(MPI_Alltoallv(all, ones, places, MPI_INT, all, ones, between, MPI_INT, other), MPI_SUCCESS);
+    MPI_Datatype ints[MOST] = {MPI_INT, MPI_INT, MPI_INT};
+    int offsets[MOST] = {0, sizeof(int), 2 * sizeof(int)};
+    FAILS(MPI_Alltoallw(all, ones, offsets, ints, all, ones, offsets, ints, other), aliased);
+    FAILS(MPI_Allgather(all + rank, 1, MPI_INT, all, 1, MPI_INT, other), MPI_ERR_BUFFER);
+    FAILS(MPI_Allgather(all, 0, MPI_INT, all, 0, MPI_INT, other), MPI_SUCCESS);
+    FAILS(MPI_Allgatherv(all + places[rank], 1, MPI_INT, all, ones, places, MPI_INT, other), MPI_ERR_BUFFER);
+    FAILS(MPI_Allgatherv(all, 1, MPI_INT, all, ones, between, MPI_INT, other), MPI_SUCCESS);
+    FAILS(MPI_Gather(all + rank, 1, MPI_INT, all, 1, MPI_INT, rank, other), MPI_ERR_BUFFER);
+    FAILS(MPI_Scatter(all, 1, MPI_INT, all + rank, 1, MPI_INT, rank, other), MPI_ERR_BUFFER);
     FAILS(MPI_Alltoall(all, 0, MPI_INT, all, 0, MPI_INT, other), MPI_SUCCESS);
     FAILS(MPI_Allreduce(&mine, all, 1, MPI_INT, MPI_OP_NULL, other), MPI_ERR_OP);
     FAILS(MPI_Allreduce(&mine, all, 1, MPI_INT, MPI_REPLACE, other), MPI_ERR_OP);

@@ -36,7 +36,9 @@ static void grid(void)
     FAILS(MPI_Dims_create(7, 2, ((int[]){2, 0})), MPI_ERR_DIMS);
     FAILS(MPI_Dims_create(8, 2, ((int[]){2, 2})), MPI_ERR_DIMS);
     FAILS(MPI_Dims_create(8, 2, ((int[]){-2, 0})), MPI_ERR_DIMS);
+    comm = MPI_COMM_SELF;
     FAILS(MPI_Cart_create(MPI_COMM_WORLD, 3, dims, a, 0, &comm), MPI_ERR_ARG);
+    EQUAL(comm, MPI_COMM_NULL);
     FAILS(MPI_Cartdim_get(MPI_COMM_WORLD, a), MPI_ERR_TOPOLOGY);
 
     OK(MPI_Cart_create(MPI_COMM_WORLD, 0, NULL, NULL, 0, &comm));

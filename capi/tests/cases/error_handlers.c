@@ -36,6 +36,12 @@ static void reenter(MPI_Comm *comm, int *code, ...)
     FAILS(MPI_Send(&word, 1, MPI_INT, 0, -9, *comm), MPI_ERR_TAG);
 }
 
+static void forgive(MPI_Comm *comm, int *code, ...)
+{
+    record(comm, code);
+    *code = MPI_SUCCESS;
+}
+
 static void install(MPI_Comm comm, MPI_Comm_errhandler_function *function)
 {
     MPI_Errhandler handler;
@@ -76,6 +82,10 @@ int main(int argc, char **argv)
     request = truncated(WORLD);
     FAILS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
     expect(WORLD, MPI_ERR_TRUNCATE);
+
+    install(WORLD, forgive);
+    EQUAL(MPI_Send(&word, 1, MPI_INT, size, 0, WORLD), MPI_SUCCESS);
+    expect(WORLD, MPI_ERR_RANK);
 
     install(WORLD, record);
     MPI_Type_size(MPI_DATATYPE_NULL, &word);

@@ -19,8 +19,6 @@ use crate::mpi::{Communicator, Error, ErrorClass, Info, Rank, Result};
 use crate::status::Excuse;
 use crate::support::lock;
 
-/// How long a caller waits to be accepted, unless its hints say otherwise.
-const CALLER_PATIENCE: Duration = Duration::from_secs(180);
 /// Far above any name.
 const LONGEST_NAME: usize = 1 << 17;
 
@@ -90,7 +88,8 @@ pub fn connect(
 ) -> Result<Communicator> {
     join_groups(comm, root, ErrorClass::Port, || {
         let (name, hints) = port.ok_or_else(missing_arguments)?;
-        call(comm.runtime(), name, timeout(hints)?.or(Some(CALLER_PATIENCE)))
+        let limit = timeout(hints)?.unwrap_or(comm.runtime().settings().port_timeout);
+        call(comm.runtime(), name, Some(limit))
     })
 }
 
