@@ -150,6 +150,7 @@ fn checked_body(function: &Function, name: &str) -> Result<String> {
         let null = format!("<abi::{kind} as abi::Handle>::NULL");
         writeln!(body, "if !c_{name}.is_null() {{ unsafe {{ c_{name}.write({null}) }} }}")?;
     }
+    body += &typing_of_empty_buffers(function);
     let (call, used) = call(function, "");
     let call = call.replace(ENTER, &format!("|comm| raw::Entered::late(&\"{name}\", comm)"));
     for parameter in function.parameters.iter().filter(|p| used.contains(&p.name.as_str())) {
@@ -162,6 +163,23 @@ fn checked_body(function: &Function, name: &str) -> Result<String> {
         writeln!(body, "let {name} = unsafe {{ FromC::from_c({raw}, \"{name}\") }}?;")?;
     }
     Ok(format!("{body}{call}\n}})"))
+}
+
+/// Lets an empty buffer have the null datatype, as MPICH does. A reduction needs its type even so.
+fn typing_of_empty_buffers(function: &Function) -> String {
+    if function.parameters.iter().any(|parameter| parameter.kind == "Op") {
+        return String::new();
+    }
+    let describes_buffer = |three: &&[Parameter]| {
+        let kinds = three.iter().filter(|it| it.length.is_none()).map(|it| it.kind.as_str());
+        kinds.eq(["buffer", "count", "Datatype"])
+    };
+    let replace = |three: &[Parameter]| {
+        let (count, datatype) = (&three[1].name, &three[2].name);
+        let is_untyped = format!("c_{count} == 0 && c_{datatype} == abi::MPI_DATATYPE_NULL");
+        format!("let c_{datatype} = if {is_untyped} {{ abi::MPI_BYTE }} else {{ c_{datatype} }};\n")
+    };
+    function.parameters.windows(3).filter(describes_buffer).map(replace).collect()
 }
 
 /// Whether it is the place for a new object that has an error handler.

@@ -88,6 +88,9 @@ static void handles(void)
     FAILS(MPI_Comm_size(MPI_COMM_NULL, &word), MPI_ERR_COMM);
     FAILS(MPI_Comm_size((MPI_Comm)live, &word), MPI_ERR_COMM);
     FAILS(MPI_Type_size(MPI_DATATYPE_NULL, &word), MPI_ERR_TYPE);
+    FAILS(MPI_Send(&word, 1, MPI_DATATYPE_NULL, 0, 0, MPI_COMM_WORLD), MPI_ERR_TYPE);
+    FAILS(MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, 0, 0, NULL, 0, MPI_DATATYPE_NULL, 0, 0, MPI_COMM_SELF,
+                       MPI_STATUS_IGNORE), MPI_SUCCESS);
     FAILS(MPI_Type_size((MPI_Datatype)WORLD, &word), MPI_ERR_TYPE);
     FAILS(MPI_Type_free(&(MPI_Datatype){MPI_INT}), MPI_ERR_TYPE);
     FAILS(MPI_Mrecv(&word, 1, MPI_INT, &(MPI_Message){MPI_MESSAGE_NULL}, IGNORE), MPI_ERR_REQUEST);
