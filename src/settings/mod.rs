@@ -118,7 +118,8 @@ settings! {
     /// Where MPI_Publish_name keeps its files. Hosts that share it share the names. Empty: TMPDIR,
     /// or /tmp.
     name_directory: String = "WEFT_NAME_DIRECTORY", "";
-    /// How long MPI_Comm_connect waits to be accepted, unless it has the hint `timeout`.
+    /// How long MPI_Comm_connect waits to be accepted, unless it has the hint `timeout`, and how
+    /// long MPI_Comm_join waits for the call.
     port_timeout: Duration = "WEFT_PORT_TIMEOUT", "180s";
     /// The command that starts the launcher's helper on another host, split as a shell would.
     ssh: String = "WEFT_SSH", "ssh";

@@ -98,11 +98,12 @@ pub fn connect(
 pub fn join(own: &Communicator, socket: BorrowedFd<'_>) -> Result<Communicator> {
     join_groups(own, Rank::from(0), ErrorClass::Other, || {
         let port = Port::open(own.runtime())?;
+        let limit = Some(own.runtime().settings().port_timeout);
         let other = trade_lines(own.runtime(), socket, &port.name)?;
         if port.name < other {
-            port.line.answer(&mut patience(Some(CALLER_PATIENCE), "the other process did not call"))
+            port.line.answer(&mut patience(limit, "the other process did not call"))
         } else {
-            call(own.runtime(), &other, Some(CALLER_PATIENCE))
+            call(own.runtime(), &other, limit)
         }
     })
 }
