@@ -257,12 +257,21 @@ impl Draft<'_> {
         } else if rank == 0 && ranks > 1 && granted[0].key == MemoryKey::NONE {
             self.fail(ErrorClass::RmaShared, "this process can make no memory that others map");
         }
-        Ok((starts.iter().map(|&start| Some(first? + start as usize)).collect(), control))
+        // Apart from its neighbours, an empty segment has no place of its own.
+        let spread = self.is_spread();
+        let place = |(&start, card): (&u64, &Card)| {
+            Some(first? + start as usize).filter(|_| card.size > 0 || !spread)
+        };
+        Ok((starts.iter().zip(&self.cards).map(place).collect(), control))
+    }
+
+    fn is_spread(&self) -> bool {
+        self.cards.iter().all(|card| card.spread != 0)
     }
 
     /// For a shared window: where each rank's segment starts, the size of all, and their alignment.
     fn lay_out(&self) -> (Vec<u64>, u64, u64) {
-        let spread = self.cards.iter().all(|card| card.spread != 0);
+        let spread = self.is_spread();
         let page = if spread { rustix::param::page_size() as u64 } else { 1 };
         let alignment = self.cards.iter().fold(page, |most, card| most.max(card.alignment));
         let mut end = 0u64;
