@@ -121,6 +121,8 @@ settings! {
     /// How long MPI_Comm_connect waits to be accepted, unless it has the hint `timeout`, and how
     /// long MPI_Comm_join waits for the call.
     port_timeout: Duration = "WEFT_PORT_TIMEOUT", "180s";
+    /// Accepts file views that MPI forbids: out of order, or overlapping in a file that is written.
+    unordered_views: bool = "WEFT_UNORDERED_VIEWS", "off";
     /// The command that starts the launcher's helper on another host, split as a shell would.
     ssh: String = "WEFT_SSH", "ssh";
 }

@@ -73,6 +73,28 @@ static void opening(void)
     }
 }
 
+/* The last rank alone has a filetype of three ints at `first` and one at `second`. */
+static void view_gives(int mode, int first, int second, int class)
+{
+    MPI_File file = lenient(mode);
+    MPI_Datatype view;
+
+    MPI_Type_indexed(2, (int[]){3, 1}, (int[]){first, second}, MPI_INT, &view);
+    MPI_Type_commit(&view);
+    FAILS(MPI_File_set_view(file, 64, MPI_INT, rank == size - 1 ? view : MPI_INT, "native", MPI_INFO_NULL), class);
+    MPI_Type_free(&view);
+    MPI_File_close(&file);
+}
+
+static void disorder(void)
+{
+    view_gives(MPI_MODE_RDWR, 0, 3, MPI_SUCCESS);
+    view_gives(MPI_MODE_RDWR, 0, 1, MPI_ERR_IO);
+    view_gives(MPI_MODE_RDONLY, 0, 1, MPI_SUCCESS);
+    view_gives(MPI_MODE_RDONLY, 1, 0, MPI_ERR_IO);
+    view_gives(MPI_MODE_RDONLY, -1, 3, MPI_ERR_IO);
+}
+
 static void misuse(void)
 {
     MPI_File file = lenient(MPI_MODE_RDONLY), null = MPI_FILE_NULL;
@@ -153,6 +175,7 @@ int main(int argc, char **argv)
 {
     start(&argc, &argv);
     opening();
+    disorder();
     misuse();
     handlers();
     MPI_Finalize();

@@ -174,6 +174,7 @@ static void huge_view(void)
 
 int main(int argc, char **argv)
 {
+    setenv("WEFT_UNORDERED_VIEWS", "on", 1);
     start(&argc, &argv);
     views_and_sizes();
     sequential();

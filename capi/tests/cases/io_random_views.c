@@ -182,6 +182,7 @@ static void deny_io_uring(void)
 
 int main(int argc, char **argv)
 {
+    setenv("WEFT_UNORDERED_VIEWS", "on", 1);
     start(&argc, &argv);
     if (argc > 1 && strcmp(argv[1], "deny") == 0)
         deny_io_uring();

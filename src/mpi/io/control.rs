@@ -45,6 +45,12 @@ impl OpenFile {
                 )),
             };
             let view = displacement.and_then(|at| FileView::new(at, etype, filetype, encoding));
+            let view = view.and_then(|view| {
+                if !team.comm.runtime().settings().unordered_views {
+                    view.check_order(self.mode().contains(Mode::READ_ONLY))?;
+                }
+                Ok(view)
+            });
             let view = team.agree(view).await?;
             let reset = if team.comm.rank() == 0 { keeper.swap(0).await } else { Ok(0) };
             // No rank gets past this before the pointer is reset.

@@ -102,10 +102,32 @@ impl FileView {
             ));
         }
         if displacement.checked_add_signed(tile.true_lower_bound()).is_none() {
-            return refuse(format_args!("the filetype has data before the start of the file"));
+            let why = "the filetype has data before the start of the file";
+            return Err(Error::new(ErrorClass::Io, why));
         }
         let (etype, filetype) = (etype.clone(), filetype.clone());
         Ok(Self { displacement, etype, filetype, encoding, tile, unit: unit.max(1) })
+    }
+
+    /// Refuses a filetype that the standard forbids. One that is only read may overlap, and to tell
+    /// that from disorder would take a walk over all of it, so it need only begin with its lowest byte.
+    pub(super) fn check_order(&self, read_only: bool) -> Result<()> {
+        let lowest = self.tile.true_lower_bound();
+        let why = if self.is_empty() {
+            return Ok(());
+        } else if lowest < 0 {
+            "has a negative displacement"
+        } else if self.offset(0) != self.displaced(lowest) {
+            "has displacements that decrease"
+        } else if !read_only && !self.tile.ascends(1) {
+            "has displacements that decrease or overlap"
+        } else {
+            return Ok(());
+        };
+        let message = format_args!(
+            "the filetype {why}, which MPI forbids; WEFT_UNORDERED_VIEWS=on allows it"
+        );
+        Err(Error::new(ErrorClass::Io, message))
     }
 
     /// How many etypes make `bytes` of the file.
