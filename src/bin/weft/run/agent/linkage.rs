@@ -18,8 +18,16 @@ const MPICH: [&str; 2] = ["libmpi.so.12", "libmpifort.so.12"];
 /// Debian's names for MPICH's, which in Weft's tree only load those above.
 const DEBIAN: [&str; 2] = ["libmpich.so.12", "libmpichfort.so.12"];
 /// From Open MPI 2 on.
-const OPEN_MPI: &[&str] =
-    &["libmpi.so.20", "libmpi.so.40", "libmpi_mpifh.so.20", "libmpi_mpifh.so.40"];
+const OPEN_MPI: &[&str] = &[
+    "libmpi.so.20",
+    "libmpi.so.40",
+    "libmpi_mpifh.so.20",
+    "libmpi_mpifh.so.40",
+    "libmpi_usempi_ignore_tkr.so.20",
+    "libmpi_usempi_ignore_tkr.so.40",
+    "libmpi_usempif08.so.20",
+    "libmpi_usempif08.so.40",
+];
 
 /// Refuses a program for Open MPI, each of whose ranks would take itself for the whole job.
 pub fn prepare(
