@@ -2,6 +2,7 @@
 
 use weft::mpi::{Mpi, Rank, Result};
 
+/// Every other rank greets rank 0.
 pub fn main() -> Result<()> {
     let mpi = Mpi::init()?;
     let world = mpi.world();
