@@ -26,6 +26,7 @@ pub fn trials() -> Vec<Trial> {
         a_program_that_relies_on_buffering_passes_unchecked,
         a_held_send_is_mentioned_where_no_deadlock_is_proved,
         a_deadlock_of_synchronous_sends_is_not_blamed_on_buffering,
+        a_full_send_buffer_says_why,
         the_c_example_is_clean,
         correct_programs_are_clean,
     ];
@@ -79,6 +80,11 @@ fn a_held_send_is_mentioned_where_no_deadlock_is_proved() {
 fn a_deadlock_of_synchronous_sends_is_not_blamed_on_buffering() {
     let (_, _, errors) = run(&["--check", "-x", "WEFT_DEADLOCK=250ms"], "synchronous", "wrong");
     assert!(errors.contains("deadlock: 0 -> 2 -> 0") && !errors.contains("buffered"), "{errors}");
+}
+
+fn a_full_send_buffer_says_why() {
+    let (_, _, errors) = run(&["--check"], "small_buffer", "wrong");
+    assert!(errors.contains("--check keeps each until it is received"), "{errors}");
 }
 
 fn the_c_example_is_clean() {

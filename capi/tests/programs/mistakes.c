@@ -87,6 +87,13 @@ static void collectives(char **argv) {
         MPI_Cart_create(WORLD, 1, (int[]){3}, (int[]){1}, 0, &ring);
         MPI_Neighbor_alltoallv(out, (int[]){1, 2}, at, MPI_INT, in, (int[]){2, 1 + odd}, at, MPI_INT, ring);
     }
+    MODE("changed_neighbor") {
+        MPI_Comm line;
+        MPI_Cart_create(WORLD, 1, (int[]){3}, (int[]){0}, 0, &line);
+        MPI_Ineighbor_alltoall(out, 1, MPI_INT, in, 1, MPI_INT, line, requests);
+        if (rank == 2) out[wrong ? 0 : 1] = 1;
+        MPI_Wait(requests, IGNORE);
+    }
     MODE("inter_root") {
         int roots[] = {MPI_ROOT, MPI_PROC_NULL, wrong};
         MPI_Bcast(in, 1, MPI_INT, roots[rank], two_sides());
@@ -179,6 +186,26 @@ int main(int argc, char **argv) {
         if (rank == 0) (wrong ? MPI_Send : MPI_Bsend)(out, 1, MPI_INT, 2, 7, WORLD);
         MPI_Barrier(WORLD);
         if (rank == 2) MPI_Recv(in, 1, MPI_INT, 0, 7, WORLD, IGNORE);
+    }
+    MODE("buffered_detach") {
+        static char space[64 + MPI_BSEND_OVERHEAD];
+        void *address;
+        int size;
+        MPI_Buffer_attach(space, sizeof space);
+        if (rank != 1) MPI_Bsend(out, 1, MPI_INT, 2 - rank, 7, WORLD);
+        if (wrong) MPI_Buffer_detach(&address, &size);
+        if (rank != 1) MPI_Recv(in, 1, MPI_INT, 2 - rank, 7, WORLD, IGNORE);
+    }
+    MODE("buffered_replace") {
+        if (rank == 0) MPI_Sendrecv_replace(out, 1, MPI_INT, 2, 7, MPI_PROC_NULL, 7, WORLD, IGNORE);
+        if (wrong) MPI_Barrier(WORLD);
+        if (rank == 2) MPI_Recv(in, 1, MPI_INT, 0, 7, WORLD, IGNORE);
+    }
+    MODE("small_buffer") {
+        static char space[sizeof out + MPI_BSEND_OVERHEAD];
+        MPI_Buffer_attach(space, sizeof space);
+        for (int i = 0; i < 20 && rank == 0; i++) MPI_Bsend(out, 64, MPI_INT, 2, 7, WORLD);
+        MPI_Barrier(WORLD);
     }
     MODE("synchronous") {
         if (rank != 1) MPI_Ssend(out, 1, MPI_INT, 2 - rank, 7, WORLD);

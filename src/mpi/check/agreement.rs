@@ -25,6 +25,8 @@ pub(crate) struct Traffic<'a> {
     /// The name of a reduction's operation.
     pub operation: Option<&'static str>,
     pub sends: Vec<Buffer<'a>>,
+    /// All those are the same memory.
+    pub sends_one_buffer: bool,
     pub receives: Vec<Buffer<'a>>,
     /// The send buffers, which nothing writes while it lasts.
     pub constant: Vec<Source>,

@@ -2,7 +2,7 @@
 
 use std::hash::Hasher;
 
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use super::content::{Content, Types};
 use super::findings::{Finding, Findings};
@@ -23,6 +23,8 @@ pub(crate) struct Ledger {
     /// The requests that the program has neither seen complete nor freed.
     open: FxHashMap<Key, Watched>,
     claims: Claims,
+    /// The sends of the library's copies of the program's data, which are held too.
+    copies: FxHashSet<Key>,
     /// Notes whose messages come next, with their senders, by the words of the label that both have.
     announced: FxHashMap<[u64; 2], (Note, Option<u32>)>,
     /// By the name of their offers.
@@ -144,7 +146,18 @@ impl Ledger {
 
     /// The open sends that buffering might have let complete.
     pub fn held(&self) -> impl Iterator<Item = Key> {
-        self.open.iter().filter(|(_, watched)| watched.is_held).map(|(&request, _)| request)
+        let own = self.open.iter().filter(|(_, watched)| watched.is_held);
+        own.map(|(request, _)| request).chain(&self.copies).copied()
+    }
+
+    pub fn hold_copy(&mut self, request: Key) {
+        self.copies.insert(request);
+    }
+
+    /// A request that nobody waits for has gone.
+    pub fn discard(&mut self, request: Key) {
+        self.copies.remove(&request);
+        self.forget(request);
     }
 
     /// The program has freed a request, and may learn in other ways that its buffer is free.
@@ -155,6 +168,7 @@ impl Ledger {
 
     /// The program is learning that a request is complete.
     pub fn conclude(&mut self, request: Key) {
+        self.copies.remove(&request);
         let message = self.matched.remove(&request);
         let Some(Watched { call, sends, receives, claim, .. }) = self.open.remove(&request) else {
             return;

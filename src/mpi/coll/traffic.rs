@@ -50,7 +50,9 @@ impl Traffic<'_> {
             |all: &[Buffer<'_>]| all.iter().fold(0, |sum: u64, it| sum.saturating_add(it.len));
         calls::with_timing(|timing| {
             timing.place(comm, self.root.and_then(Rank::get), None);
-            timing.count_bytes(sum(&self.sends), sum(&self.receives));
+            let longest =
+                self.sends.iter().map(|it| it.len).max().filter(|_| self.sends_one_buffer);
+            timing.count_bytes(longest.unwrap_or_else(|| sum(&self.sends)), sum(&self.receives));
         });
     }
 }
@@ -146,10 +148,11 @@ impl<'a> Survey<'_, 'a> {
             }
             NeighborAllgather(own, all) => {
                 self.receive_from_neighbors(*all)?;
-                self.traffic.constant.push(own.clone());
-                let destinations = comm.neighbors()?.destinations().iter();
-                self.traffic.sends =
-                    destinations.map(neighbor).map(|to| whole(own.len(), to)).collect();
+                let destinations =
+                    comm.neighbors()?.destinations().iter().filter_map(|it| it.get());
+                self.traffic.sends = destinations.map(|to| whole(own.len(), only(to))).collect();
+                self.traffic.sends_one_buffer = true;
+                self.traffic.constant.extend(self.traffic.sends.first().map(|_| own.clone()));
             }
             NeighborAlltoall(from, to) => {
                 self.receive_from_neighbors(*to)?;
@@ -180,10 +183,10 @@ impl<'a> Survey<'_, 'a> {
         blocks: Blocks<'a>,
         peers: impl ExactSizeIterator<Item = Range<u32>>,
     ) -> Result<()> {
-        let count = peers.len() as u32;
         self.traffic.sends = divided(blocks, peers)?;
+        let read = (0..).zip(&self.traffic.sends).filter(|(_, block)| block.len > 0);
         self.traffic.constant =
-            (0..count).map(|index| blocks.source(index)).collect::<Result<_>>()?;
+            read.map(|(index, _)| blocks.source(index)).collect::<Result<_>>()?;
         Ok(())
     }
 
@@ -237,8 +240,9 @@ fn divided<'a>(
     peers: impl ExactSizeIterator<Item = Range<u32>>,
 ) -> Result<Vec<Buffer<'a>>> {
     blocks.check(peers.len() as u32)?;
-    let buffer = |(index, peers)| Buffer {
-        len: blocks.len(index),
+    let buffer = |(index, peers): (u32, Range<u32>)| Buffer {
+        // The block of a missing neighbour is never touched, and may be anywhere.
+        len: if peers.is_empty() { 0 } else { blocks.len(index) },
         datatype: Some(blocks.datatype(index)),
         peers,
     };

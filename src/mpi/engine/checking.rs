@@ -106,6 +106,15 @@ impl Runtime {
         self.driver.with(|core| core.handler.requests.watch(id, watched));
     }
 
+    /// Tells the ledger of the send of a copy that waits for its receive.
+    #[cold]
+    pub(super) fn hold_copy(&self, id: RequestId) {
+        self.driver.with(|core| {
+            let Requests { ledger, table, .. } = &mut core.handler.requests;
+            ledger.as_mut().zip(table.find_short(id.0)).map(|(it, (key, _))| it.hold_copy(key))
+        });
+    }
+
     /// Fails if the checks have found a mistake on this rank.
     pub(crate) fn verdict(&self) -> Result<()> {
         self.with_ledger(|| true, |ledger| ledger.verdict()).unwrap_or(Ok(()))

@@ -386,7 +386,7 @@ impl Requests {
 
     #[cold]
     fn discard(&mut self, key: Key) {
-        self.ledger.iter_mut().for_each(|ledger| ledger.forget(key));
+        self.ledger.iter_mut().for_each(|ledger| ledger.discard(key));
         let request = self.table.remove(key);
         if let Some((receives, request)) = self.uncounted.as_mut().zip(request) {
             receives.end(key, request.status.bytes);

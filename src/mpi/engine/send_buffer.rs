@@ -75,16 +75,17 @@ impl SendBuffer {
         move || lock(&buffer.0).waiting.first().is_none_or(|&oldest| oldest >= sends)
     }
 
-    fn take(&self, len: u64) -> Result<Share> {
+    fn take(&self, len: u64, is_checked: bool) -> Result<Share> {
         let refuse = |message: &str| Err(Error::new(ErrorClass::Buffer, message));
         let mut ledger = lock(&self.0);
         let (held, number) = (ledger.held, ledger.sends);
         match ledger.attached {
             None => refuse("a buffered send needs a buffer; attach one first"),
             Some(Attachment { size: Some(size), .. }) if len > size.saturating_sub(held) => {
+                let why = if is_checked { "; --check keeps each until it is received" } else { "" };
                 refuse(&format!(
                     "a buffered send of {len} bytes does not fit: the attached buffer has {size}, \
-                     of which earlier sends hold {held}"
+                     of which earlier sends hold {held}{why}"
                 ))
             }
             Some(_) => {
@@ -106,9 +107,9 @@ impl Share {
         let buffer = buffer.unwrap_or(&runtime.send_buffer);
         loop {
             // Earlier sends may have been received meanwhile.
-            let share = buffer.take(len);
+            let share = buffer.take(len, runtime.is_checked());
             if share.is_ok() || !runtime.driver.with(|core| core.progress()) {
-                return share.or_else(|_| buffer.take(len));
+                return share.or_else(|_| buffer.take(len, runtime.is_checked()));
             }
         }
     }

@@ -189,7 +189,11 @@ impl<'a> Send<'a> {
         // SAFETY: moving a vector does not move its bytes, and the request keeps it until it is done.
         let source = unsafe { Source::bytes(copy.as_ptr(), len) };
         let owned = Box::new(Owned { _memory: Box::new((copy, share)) });
-        Ok((self.start_as::<RECEIPT>(&source, SendMode::Standard, Urgency::Now)?, owned))
+        let request = self.start_as::<RECEIPT>(&source, SendMode::Standard, Urgency::Now)?;
+        if self.standard == Mode::Synchronous {
+            self.comm.runtime().hold_copy(request);
+        }
+        Ok((request, owned))
     }
 }
 
