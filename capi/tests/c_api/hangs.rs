@@ -1,5 +1,8 @@
 //! What the user reads when a C program hangs, and that one that only seems to is left alone.
 
+use std::os::fd::AsRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::{LazyLock, Mutex};
@@ -167,7 +170,7 @@ fn a_report_on_256_ranks_fits_on_a_screen() {
         "deadlock: 0 -> 1 -> 2 -> ... -> 255 -> 0 (256 ranks)",
     ];
     let mut scene = Scene::new("ring", "256", &lines);
-    scene.settings.push("WEFT_DEADLOCK=1s");
+    scene.settings.push("WEFT_DEADLOCK=3s");
     let errors = scene.assert_ends_with(1, &[]);
     assert!(errors.lines().count() == 4 && errors.lines().all(|it| it.len() <= 80), "{errors}");
 
@@ -230,9 +233,36 @@ fn status_is_for_the_owner_and_has_json() {
     stranger.arg0("weft").stdin(std::fs::File::open(INSTALLED.0.join("bin/weft")).unwrap());
     match stranger.args(["status", &jobs[0].id()]).uid(65534).current_dir("/").output() {
         Ok(output) => {
+            assert!(!launchers_answer(&jobs[0], 0).is_empty());
+            assert!(launchers_answer(&jobs[0], 65534).is_empty());
             let errors = String::from_utf8(output.stderr).unwrap();
             assert!(output.stdout.is_empty() && errors.contains("a job of yours"), "{errors}");
         }
         Err(error) => eprintln!("not tried as another user, which needs root: {error}"),
     }
+}
+
+/// What a user hears who calls the launcher's socket, whose name is no secret.
+#[allow(unsafe_code)]
+fn launchers_answer(job: &Job, user: u32) -> Vec<u8> {
+    let is_notice = |path: &std::path::PathBuf| {
+        path.read_link().is_ok_and(|it| it.to_string_lossy().starts_with("/memfd:weft-job"))
+    };
+    let descriptors = std::fs::read_dir(format!("/proc/{}/fd", job.id())).unwrap();
+    let notice = descriptors.flatten().map(|it| it.path()).find(is_notice).unwrap();
+    let notice: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(notice).unwrap()).unwrap();
+    let address = SocketAddr::from_abstract_name(notice["socket"].as_str().unwrap()).unwrap();
+    let mut listener = Command::new("/bin/cat");
+    // SAFETY: these are plain system calls, which allocate nothing.
+    unsafe {
+        listener.pre_exec(move || {
+            let launcher = UnixStream::connect_addr(&address)?;
+            libc::dup2(launcher.as_raw_fd(), 0);
+            Ok(())
+        })
+    };
+    let output = listener.uid(user).current_dir("/").output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    output.stdout
 }

@@ -53,6 +53,7 @@ fn named(mut jobs: Vec<Job>, name: &str) -> Result<Vec<Job>> {
     if !slurm::is_id(name) {
         bail!("{unknown}, nor a Slurm id");
     }
+    let name = &slurm::plain_id(name)?;
     jobs.retain(|job| jobs::is_within(&job.slurm, name));
     if !jobs.is_empty() && !jobs.iter().any(Job::needs_slurm) {
         return Ok(jobs);

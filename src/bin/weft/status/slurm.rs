@@ -15,9 +15,21 @@ const MARK: &str = "weft-rank ";
 /// How long the step may take to start, in seconds.
 const PATIENCE: &str = "--immediate=20";
 
-/// Whether it is `JOB` or `JOB.STEP`.
+/// Whether it is `JOB` or `JOB.STEP`, where `JOB` may be `ARRAY_TASK`.
 pub fn is_id(text: &str) -> bool {
-    text.splitn(2, '.').all(|number| number.parse::<u32>().is_ok())
+    let (job, step) = text.split_once('.').unwrap_or((text, "0"));
+    job.splitn(2, '_').chain([step]).all(|number| number.parse::<u32>().is_ok())
+}
+
+/// The id that the ranks know, since a task of an array has one of its own.
+pub fn plain_id(id: &str) -> Result<String> {
+    let (job, step) = id.split_at(id.find('.').unwrap_or(id.len()));
+    if !job.contains('_') {
+        return Ok(id.to_owned());
+    }
+    let (listed, why) = run("squeue", &["--noheader", "--format=%A", "--jobs", job])?;
+    let own = listed.split_whitespace().next();
+    Ok(own.with_context(|| format!("Slurm has no job {job}{why}"))?.to_owned() + step)
 }
 
 /// Prints this host's ranks of a job or a step.
@@ -30,9 +42,12 @@ pub fn print_part(id: &str) -> Result<()> {
 /// The ranks of a job or a step, on all its hosts.
 pub fn ranks(id: &str) -> Result<Vec<Sighting>> {
     let job = id.split('.').next().unwrap_or(id);
-    let (listed, why) = run("squeue", &["--noheader", "--format=%T %D", "--jobs", job])?;
-    let (state, hosts) =
-        listed.trim().split_once(' ').with_context(|| format!("Slurm has no job {job}{why}"))?;
+    let (listed, why) = run("squeue", &["--noheader", "--format=%A %T %D", "--jobs", job])?;
+    // The id of an array lists all its tasks.
+    let own = listed.lines().find_map(|line| line.trim().strip_prefix(job)?.strip_prefix(' '));
+    let (state, hosts) = own
+        .and_then(|rest| rest.split_once(' '))
+        .with_context(|| format!("Slurm has no job {job}{why}"))?;
     ensure!(state == "RUNNING", "Slurm's job {job} is {}", state.to_lowercase());
     let weft = std::env::current_exe().context("cannot find this program's own file")?;
     let [job, nodes, tasks] = [("jobid", job), ("nodes", hosts), ("ntasks", hosts)]

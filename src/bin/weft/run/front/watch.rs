@@ -14,7 +14,7 @@ use crate::status::door;
 const SURVEYS_PER_DEADLOCK: u32 = 4;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// How long a survey waits for a host.
+/// How long a survey waits for a host, when somebody is waiting for the report.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Watch<'a> {
@@ -35,7 +35,8 @@ struct Survey {
     purpose: Purpose,
     awaited: Vec<bool>,
     seen: Vec<Sighting>,
-    deadline: Instant,
+    /// A search for a deadlock has none, or its orders would pile up at a slow host.
+    deadline: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -87,7 +88,7 @@ impl<'a> Watch<'a> {
 
     /// When [`due`](Self::due) may next have something to do.
     pub fn deadline(&self) -> Option<Instant> {
-        let own = self.survey.as_ref().map_or(self.next_look, |survey| Some(survey.deadline));
+        let own = self.survey.as_ref().map_or(self.next_look, |survey| survey.deadline);
         own.into_iter().chain(self.limit).min()
     }
 
@@ -108,7 +109,8 @@ impl<'a> Watch<'a> {
     pub fn due(&mut self, now: Instant, is_open: impl Fn(usize) -> bool) -> Option<Action> {
         let is_over = |survey: &mut Survey| {
             let mut awaited = (0..).zip(&survey.awaited).filter(|&(_, &awaited)| awaited);
-            now >= survey.deadline || !awaited.any(|(host, _)| is_open(host))
+            survey.deadline.is_some_and(|deadline| now >= deadline)
+                || !awaited.any(|(host, _)| is_open(host))
         };
         if let Some(survey) = self.survey.take_if(is_over)
             && let Some(end) = self.conclude(survey, now, is_open)
@@ -129,7 +131,7 @@ impl<'a> Watch<'a> {
         let only_if_stuck = purpose == Purpose::Deadlock;
         let host = self.lively.filter(|_| only_if_stuck && self.job.hosts.len() > 1);
         let awaited = (0..self.job.hosts.len()).map(|it| host.is_none_or(|host| host == it));
-        let (awaited, deadline) = (awaited.collect(), now + PATIENCE);
+        let (awaited, deadline) = (awaited.collect(), (!only_if_stuck).then(|| now + PATIENCE));
         self.survey = Some(Survey { purpose, awaited, seen: Vec::new(), deadline });
         self.surveys += 1;
         Some(Action::Ask(host, Order::Survey { number: self.surveys, only_if_stuck }))
