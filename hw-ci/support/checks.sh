@@ -8,7 +8,7 @@ checks=0
 
 # A hundred logins would take most of the time, and hw-ci/hosts tries ssh.
 launch_without_ssh() {
-    # shellcheck disable=SC2016
+    # shellcheck disable=SC2016,SC2154  # lab.sh sets lab_sshd.
     {
         echo '#!/bin/bash'
         declare -p lab_sshd
