@@ -189,6 +189,7 @@ impl Copier {
     }
 
     /// Takes a chunk that the sender has relayed. Returns whether more of that read is to come.
+    #[inline(never)]
     pub fn arrived(&mut self, [index, chunk]: [u64; 2], bytes: &[u8]) -> bool {
         let Some(Some(Job { task, stage: Stage::Relayed { arrived, own, all_sound }, .. })) =
             self.started.get_mut(index as usize)

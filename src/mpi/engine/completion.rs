@@ -2,7 +2,7 @@
 
 use super::Core;
 use super::observer::Subject;
-use super::request::{RequestId, Requests, Work};
+use super::request::{Request, RequestId, Requests, Work};
 use super::runtime::Runtime;
 use crate::mpi::{Error, Result, Status};
 
@@ -149,6 +149,12 @@ impl Requests {
         {
             return Some(Completion::of(status, None));
         }
+        if !id.is_sent()
+            && let Some((_, Request { work: Work::Posted { .. }, .. })) =
+                self.table.find_short(id.0)
+        {
+            return None;
+        }
         self.poll_any(id, harvest)
     }
 
@@ -166,13 +172,21 @@ impl Runtime {
     /// Waits for a request and takes its outcome. An id that is stale gives an error in it.
     #[inline(always)]
     pub fn wait(&self, id: RequestId) -> Completion {
-        self.driver.wait_for(one(id), |core| core.handler.requests.poll(id, Harvest::Take))
+        self.driver.wait_for(
+            one(id),
+            #[inline(always)]
+            |core| core.handler.requests.poll(id, Harvest::Take),
+        )
     }
 
     /// Like [`wait`](Self::wait), but makes progress only once.
     #[inline]
     pub fn test(&self, id: RequestId, harvest: Harvest) -> Option<Completion> {
-        self.driver.test_for(one(id), |core| core.handler.requests.poll(id, harvest))
+        self.driver.test_for(
+            one(id),
+            #[inline(always)]
+            |core| core.handler.requests.poll(id, harvest),
+        )
     }
 }
 
