@@ -70,9 +70,7 @@ fn show(job: &mut Job, as_json: bool) -> Result<()> {
     if job.needs_slurm() {
         let id = job.slurm.split('.').next().unwrap_or_default();
         match slurm::ranks(id).map(jobs::of_ranks) {
-            Ok(found) => {
-                found.into_iter().filter(|it| it.is(job)).last().map_or((), |whole| *job = whole)
-            }
+            Ok(found) => found.into_iter().rfind(|it| it.is(job)).map_or((), |whole| *job = whole),
             Err(error) => output::warn(format_args!("cannot reach the other hosts: {error:#}")),
         }
     }
