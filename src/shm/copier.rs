@@ -4,11 +4,12 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::board::{Posting, Task};
 use super::bulk::{Exposure, Granted};
 use super::contest::{Contests, Entry, Way};
+use super::pace::Pace;
 use super::reach::{View, through_kernel};
 use crate::transport::{Error, Region};
 
@@ -22,8 +23,6 @@ const MIN_SHARED: u64 = 24 << 10;
 const MAX_CHUNK: u64 = 1 << 20;
 /// Short enough for the two copies to overlap, and long enough to hide a frame's own cost.
 const RELAYED_CHUNK: u64 = 32 << 10;
-/// After so long with nothing from the sender, the receiver of a relayed read copies by itself.
-const STALL: Duration = Duration::from_micros(25);
 /// Bytes copied in one poll, about a millisecond's worth, so that frames get a turn.
 const BYTES_PER_STEP: u64 = 4 << 20;
 
@@ -43,10 +42,7 @@ pub struct Copier {
     waiting: VecDeque<Order>,
     /// The latest read went on while the peer had one too.
     was_exchange: bool,
-    /// When the latest read ended, or began on an idle link.
-    mark: Instant,
-    /// Since when no chunk has been relayed in either direction.
-    stalled_since: Option<Instant>,
+    pace: Pace,
 }
 
 /// A read that is to be done.
@@ -99,8 +95,7 @@ impl Copier {
             order: VecDeque::new(),
             waiting: VecDeque::new(),
             was_exchange: false,
-            mark: Instant::now(),
-            stalled_since: None,
+            pace: Pace::new(Instant::now()),
         }
     }
 
@@ -110,14 +105,22 @@ impl Copier {
 
     /// While this side has chunks to send, it loses nothing by leaving its own to the peer.
     pub fn note_help(&mut self) {
-        self.stalled_since = None;
+        if self.reads() > 0 {
+            self.pace.note_chunk();
+            self.pace.pause(Instant::now());
+        }
+    }
+
+    /// Whether the program has only just come back, so that this poll should take all that it can.
+    pub fn is_catching_up(&self) -> bool {
+        self.pace.is_just_back()
     }
 
     pub fn reads(&self) -> usize {
         self.order.len() + self.waiting.len()
     }
 
-    /// Whether a read could go on by itself after a [`STALL`], with nobody to wake this side.
+    /// Whether a read could go on by itself after a stall, with nobody to wake this side.
     pub fn must_stay_awake(&self, board: &Board) -> bool {
         let relayed = |job: &Job| job.task.is_relayed();
         let can_go_on = |&index: &usize| {
@@ -155,7 +158,7 @@ impl Copier {
             self.order.push_back(index);
         }
         if was_idle && !self.order.is_empty() {
-            (self.mark, self.stalled_since) = (Instant::now(), None);
+            self.pace.begin(Instant::now());
         }
         posted
     }
@@ -166,9 +169,10 @@ impl Copier {
         // In a series of exchanges, the peer's offer may come just before this side's own.
         let exchanging = std::mem::replace(&mut self.was_exchange, exchanging) || exchanging;
         let is_open = view.is_none() && granted.key == 0 && len >= MIN_SHARED;
-        let entry =
-            (is_open && self.forced.is_none()).then(|| self.contests.enter(len, exchanging));
-        let way = entry.map(|entry| entry.way).or(self.forced.filter(|_| is_open));
+        // The ring moves only while both sides poll, so it cannot overlap with computing.
+        let settled = self.forced.or(self.pace.was_mostly_away().then_some(Way::Kernel));
+        let entry = (is_open && settled.is_none()).then(|| self.contests.enter(len, exchanging));
+        let way = entry.map(|entry| entry.way).or(settled.filter(|_| is_open));
         let (chunk, stage) = if way == Some(Way::Ring) {
             (RELAYED_CHUNK, Stage::Relayed { arrived: 0, own: 0, all_sound: true })
         } else {
@@ -196,6 +200,8 @@ impl Copier {
         else {
             return false;
         };
+        self.pace.resume(Instant::now);
+        self.pace.note_chunk();
         let part = task.part(chunk as u32..(chunk as u32).saturating_add(1));
         if part.len == bytes.len() as u64 {
             let destination = with_exposed_provenance_mut::<u8>(part.destination as usize);
@@ -204,25 +210,36 @@ impl Copier {
         } else {
             *all_sound = false;
         }
-        (*arrived, self.stalled_since) = (*arrived + 1, None);
+        *arrived += 1;
         *arrived + *own < task.chunks()
     }
 
     /// Copies until a read finishes, nothing is left to claim, or the step's bytes are spent.
     pub fn step(&mut self, board: &Board, exchanging: bool) -> Step {
-        let mut step = Step::default();
-        let (mut allowance, mut stalled) = (BYTES_PER_STEP, None);
+        let mut now = Instant::now();
+        self.pace.resume(|| now);
+        let (mut step, finished) = self.copy(board, now);
+        if step.copied {
+            now = Instant::now();
+        }
+        self.pace.pause(now);
+        if let Some(position) = finished {
+            step.finished = self.finish(position, now);
+            step.posted = self.start(board, exchanging);
+        }
+        step
+    }
+
+    /// Also gives the position of a read that is over.
+    fn copy(&mut self, board: &Board, now: Instant) -> (Step, Option<usize>) {
+        let (mut step, mut allowance) = (Step::default(), BYTES_PER_STEP);
         for (position, &index) in self.order.iter().enumerate() {
             let (Some(job), posting) = (&mut self.started[index], &board[index]) else { continue };
             if let Stage::Relayed { arrived, own, all_sound } = job.stage {
                 step.vouched = all_sound && arrived == job.task.chunks();
-                let has_stalled = || match self.stalled_since {
-                    Some(since) => since.elapsed() >= STALL,
-                    None => self.stalled_since.replace(Instant::now()).is_some(),
-                };
                 let is_waiting = arrived + own < job.task.chunks() && job.failure.is_none();
                 // Even a look at the posting would slow the sender, which writes it all the time.
-                if is_waiting && !*stalled.get_or_insert_with(has_stalled) {
+                if is_waiting && !self.pace.has_stalled(now) {
                     continue;
                 }
             }
@@ -232,7 +249,7 @@ impl Copier {
                 step.copied = true;
                 // A sender that is back does it faster, and may be waiting for this side's help.
                 if allowance == 0 || job.taken_for_ring(posting) != taken {
-                    return step;
+                    return (step, None);
                 }
             }
             match step.vouched.then_some(true).or_else(|| job.settled(posting)) {
@@ -241,21 +258,17 @@ impl Copier {
                     (job.stage, step.copied) = (Stage::Alone { next: 0 }, true);
                     (job.task.memory, job.task.chunk) = (0, MAX_CHUNK);
                 }
-                Some(_) => {
-                    step.finished = self.finish(position);
-                    step.posted = self.start(board, exchanging);
-                }
+                Some(_) => return (step, Some(position)),
             }
             break;
         }
-        step
+        (step, None)
     }
 
-    fn finish(&mut self, position: usize) -> Option<(u64, Result<(), Error>)> {
+    fn finish(&mut self, position: usize, now: Instant) -> Option<(u64, Result<(), Error>)> {
         let job = self.started[self.order.remove(position)?].take()?;
-        let began = std::mem::replace(&mut self.mark, Instant::now());
-        if let (Some(entry), None) = (job.entry, &job.failure) {
-            self.contests.record(entry, job.task.len, self.mark - began);
+        if let (Some(time), Some(entry), None) = (self.pace.finish(now), job.entry, &job.failure) {
+            self.contests.record(entry, job.task.len, time);
         }
         Some((job.id, job.failure.map_or(Ok(()), Err)))
     }

@@ -187,7 +187,8 @@ impl Link {
             |header, payload| {
                 if header.kind == RELAYED {
                     let has_more = self.copier.arrived(header.words, payload);
-                    return all || has_more && self.helper.exposures() == 0;
+                    let nothing_else_to_do = has_more && self.helper.exposures() == 0;
+                    return all || nothing_else_to_do || self.copier.is_catching_up();
                 }
                 events.frame(id, header, payload);
                 true

@@ -16,6 +16,7 @@ mod grants;
 mod helper;
 #[allow(unsafe_code)]
 mod link;
+mod pace;
 #[allow(unsafe_code)]
 mod reach;
 #[allow(unsafe_code)]

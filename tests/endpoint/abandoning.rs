@@ -49,6 +49,24 @@ timed_tests! {
         });
     }
 
+    fn an_exchange_needs_few_polls_from_sides_that_compute_between_them() {
+        let [(a, to_b), (b, to_a)] = pair_from(|| builder().set("WEFT_SHM_RELAY", "on"));
+        let requests = [
+            a.start_send(to_b, 0, vec![7u8; HUGE]),
+            b.start_send(to_a, 0, vec![8u8; HUGE]),
+            a.start_recv(to_b, vec![0u8; HUGE]),
+            b.start_recv(to_a, vec![0u8; HUGE]),
+        ];
+        let mut polls = 0;
+        while requests.each_ref().map(Request::is_done) != [true; 4] {
+            std::thread::sleep(std::time::Duration::from_micros(200));
+            polls += 1;
+        }
+        assert!(polls < 2 * (HUGE >> 20), "{polls} polls");
+        let [_, _, at_a, at_b] = requests.map(|request| request.wait().1);
+        assert!(at_a == vec![8; HUGE] && at_b == vec![7; HUGE]);
+    }
+
     fn a_sender_abandons_a_stalled_receiver() {
         on_every_path(|sides| {
             let [send, receive] = under_way(&sides);
