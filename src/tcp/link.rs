@@ -5,7 +5,6 @@ use std::mem::MaybeUninit;
 
 use rustix::event::epoll::EventFlags;
 use socket2::MaybeUninitSlice;
-use zerocopy::IntoBytes;
 
 use super::connection::{Connection, Owner};
 use super::inbox::{Arrival, Inbox};
@@ -102,16 +101,15 @@ impl Link {
 
     /// Writes the queued frames and then this one, and copies only what the kernel does not take.
     pub fn write_with(&mut self, header: &Header, payload: &[u8], spares: &mut Spares) {
-        let Some(queued) = self.outbox.only_frames().filter(|_| self.flow == Flow::Free) else {
+        let Some(slices) =
+            self.outbox.slices_with(header, payload).filter(|_| self.flow == Flow::Free)
+        else {
             self.outbox.push(header, payload, 0, spares);
             return self.write(spares);
         };
-        let padding = &[0; 3][..header.payload().bytes() - payload.len()];
-        let slices = [queued, header.as_bytes(), payload, padding].map(IoSlice::new);
         let result = self.connection.socket.send_vectored_with_flags(&slices, libc::MSG_NOSIGNAL);
-        let (offered, ahead) = (total(&slices), total(&slices[..2]));
-        let gone = result.as_ref().map_or(0, |len| len.saturating_sub(ahead));
-        self.outbox.push(header, payload, gone.min(payload.len()), spares);
+        let offered = total(&slices);
+        self.outbox.push(header, payload, *result.as_ref().unwrap_or(&0), spares);
         self.wrote(offered, result, spares);
     }
 

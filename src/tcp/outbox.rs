@@ -85,17 +85,24 @@ impl Outbox {
         self.end += HEADER + header.payload().bytes();
     }
 
-    /// Queues a frame. The first `gone` bytes of its payload get their room but are not copied: they
-    /// have been written, and [`advance`](Self::advance) is about to hear so.
-    pub fn push(&mut self, header: &Header, payload: &[u8], gone: usize, spares: &mut Spares) {
+    /// Queues a frame, after so much of [`slices_with`](Self::slices_with) it was `written`. That
+    /// part gets its room but is not copied, and [`advance`](Self::advance) is about to hear of it.
+    pub fn push(&mut self, header: &Header, payload: &[u8], written: usize, spares: &mut Spares) {
+        let gone = written.saturating_sub(self.queued() + HEADER).min(payload.len());
         let room = self.lend(header.payload().bytes(), spares);
         header.fill_padded(room, |to| to[gone..].copy_from_slice(&payload[gone..]));
         self.commit(header);
     }
 
-    /// The queued frames, unless a piece is to be written too.
-    pub fn only_frames(&self) -> Option<&[u8]> {
-        self.piece.is_none().then(|| &self.buffer[self.start..self.end])
+    /// The queued frames and then this one, unless a piece is to be written too.
+    pub fn slices_with<'a>(
+        &'a self,
+        header: &'a Header,
+        payload: &'a [u8],
+    ) -> Option<[IoSlice<'a>; 4]> {
+        let padding = &[0; 3][..header.payload().bytes() - payload.len()];
+        let parts = [&self.buffer[self.start..self.end], header.as_bytes(), payload, padding];
+        self.piece.is_none().then(|| parts.map(IoSlice::new))
     }
 
     /// Has [`take_departed`](Self::take_departed) count the frame last committed.

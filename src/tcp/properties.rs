@@ -89,6 +89,26 @@ proptest! {
     }
 
     #[test]
+    fn frames_written_from_their_source_survive_any_cuts(
+        steps in vec((vec(any::<u8>(), 0..90), 0..160usize), 1..12),
+    ) {
+        let (mut outbox, mut spares) = (Outbox::default(), Spares::default());
+        let (mut stream, mut expected) = (Vec::new(), Vec::new());
+        for (payload, cut) in steps {
+            let header = Header { len: payload.len() as u32, ..Header::default() };
+            expected.extend([header.as_bytes(), &payload].concat());
+            expected.resize(expected.len().next_multiple_of(4), 0);
+            let slices = outbox.slices_with(&header, &payload).unwrap();
+            let bytes: Vec<_> = slices.iter().flat_map(|s| s.to_vec()).take(cut).collect();
+            outbox.push(&header, &payload, bytes.len(), &mut spares);
+            outbox.advance(bytes.len(), &mut spares);
+            stream.extend(bytes);
+        }
+        stream.extend(outbox.slices().iter().flat_map(|slice| slice.to_vec()));
+        prop_assert_eq!(stream, expected);
+    }
+
+    #[test]
     fn frames_and_a_read_survive_any_cuts(
         steps in vec((vec(any::<u8>(), 0..90), 1..200usize), 1..12),
         mut source in vec(any::<u8>(), 1..400),
