@@ -119,9 +119,7 @@ fn mistakes_are_refused_in_one_line_before_any_measuring() {
 
 #[test]
 fn data_that_does_not_arrive_fails_the_run() {
-    let scratch = copy_nothing();
-    let mut command = bench(&["--sizes", "8,1M", "--json"]);
-    let outcome = run(command.env("LD_PRELOAD", scratch.path().join("lossy.so")));
+    let outcome = run_copying_nothing(&mut bench(&["--sizes", "8,1M", "--json"]));
     assert_eq!((outcome.status, &*outcome.stdout), (Some(1), ""), "{outcome:?}");
     let complaint = "wrong data at size 1048576 (latency): offset 0 ";
     assert!(outcome.stderr.contains(complaint), "{outcome:?}");

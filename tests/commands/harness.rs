@@ -40,8 +40,8 @@ pub fn closed_pipe() -> Stdio {
     std::io::pipe().unwrap().1.into()
 }
 
-/// A directory with `lossy.so`, which makes single-copy transfers deliver nothing.
-pub fn copy_nothing() -> tempfile::TempDir {
+/// Runs it with long messages left to the kernel, whose copies deliver nothing.
+pub fn run_copying_nothing(command: &mut Command) -> Outcome {
     const COPY_NOTHING: &str = "
         long process_vm_readv(int pid, const long *iovec) { return iovec[1]; }
         long process_vm_writev(int pid, const long *iovec) { return iovec[1]; }";
@@ -49,7 +49,7 @@ pub fn copy_nothing() -> tempfile::TempDir {
     fs::write(scratch.path().join("lossy.c"), COPY_NOTHING).unwrap();
     let arguments = ["-shared", "-fPIC", "-o", "lossy.so", "lossy.c"];
     assert!(Command::new("cc").args(arguments).current_dir(&scratch).status().unwrap().success());
-    scratch
+    run(command.env("WEFT_SHM_RELAY", "off").env("LD_PRELOAD", scratch.path().join("lossy.so")))
 }
 
 /// What a command that prints JSON shows on standard error, when that is a terminal.

@@ -106,9 +106,7 @@ fn mistakes_are_refused_before_any_measuring() {
 
 #[test]
 fn wrong_data_names_the_pair() {
-    let scratch = copy_nothing();
-    let lossy = scratch.path().join("lossy.so");
-    let outcome = run(job("2", &["--sizes", "1M"]).env("LD_PRELOAD", lossy));
+    let outcome = run_copying_nothing(&mut job("2", &["--sizes", "1M"]));
     assert_eq!((outcome.status, &*outcome.stdout), (Some(1), ""), "{outcome:?}");
     assert!(outcome.stderr.contains("/1: wrong data at size 1048576"), "{outcome:?}");
 }
