@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs};
 
-use rustix::io::{FdFlags, fcntl_getfd, fcntl_setfd};
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::process::{Pid, getpid};
 
@@ -32,10 +32,10 @@ pub(super) fn claim() -> Result<Option<Link>, Error> {
         let problem = format!("PMI_RANK is {rank}, which is not below PMI_SIZE, {size}");
         return Err(Error::Environment(problem));
     }
-    // SAFETY: the number is not -1, and is only asked about, which is harmless if it is closed.
-    let descriptor = unsafe { BorrowedFd::borrow_raw(number) };
-    let from_launcher = is_from_launcher(descriptor);
-    if !from_launcher && !CLAIMED.load(Ordering::SeqCst) {
+    let Some(descriptor) = inherited(number).filter(|&open| is_from_launcher(open)) else {
+        if CLAIMED.load(Ordering::SeqCst) {
+            return Err(Error::AlreadyJoined);
+        }
         if was_started_by_a_rank(number) {
             return Ok(None);
         }
@@ -44,7 +44,7 @@ pub(super) fn claim() -> Result<Option<Link>, Error> {
              started this program keep it open, or unset PMI_FD and PMI_SIZE to run as a job \
              of one rank"
         )));
-    }
+    };
     if CLAIMED.swap(true, Ordering::SeqCst) {
         return Err(Error::AlreadyJoined);
     }
@@ -65,12 +65,13 @@ fn variable(name: &str) -> Result<u32, Error> {
     number.ok_or_else(|| Error::Environment(format!("{name} is {value:?}, not a whole number")))
 }
 
+/// The descriptor, if it is open and not marked to close on `exec`, as one that survived it is.
+fn inherited(number: RawFd) -> Option<BorrowedFd<'static>> {
+    // SAFETY: any number may be asked about. An open one is borrowed only until `claim` returns.
+    unsafe { (libc::fcntl(number, libc::F_GETFD) == 0).then(|| BorrowedFd::borrow_raw(number)) }
+}
+
 fn is_from_launcher(descriptor: BorrowedFd<'_>) -> bool {
-    // What survived `exec` is not marked to close on it.
-    let inherited = fcntl_getfd(descriptor).is_ok_and(|flags| flags.is_empty());
-    if !inherited {
-        return false;
-    }
     let identity = env::var(wire::SOCKET_IDENTITY).unwrap_or_default();
     if let Some(inode) = identity.strip_prefix(&format!("{}:", descriptor.as_raw_fd())) {
         return rustix::fs::fstat(descriptor).is_ok_and(|stat| stat.st_ino.to_string() == inode);

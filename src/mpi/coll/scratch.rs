@@ -27,7 +27,8 @@ pub struct Scratch {
     len: u64,
 }
 
-// SAFETY: `start` points into the vector, and nothing is accessed through a shared reference.
+// SAFETY: `start` points into the vector. It makes no reference to the bytes, and each algorithm
+// orders its own uses of the sinks.
 unsafe impl Send for Scratch {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Scratch {}

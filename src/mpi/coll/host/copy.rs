@@ -32,7 +32,8 @@ fn copy(sink: &Sink, at: u64, source: &Source, offset: u64, len: u64) {
         // SAFETY: the caller's terms are the same.
         unsafe { by_lines(from, to, len) }
     });
-    // SAFETY: both makers vouched for these bytes, and a bank is apart from the user's memory.
+    // SAFETY: both makers vouched for these bytes, and banks, scratch and the user's memory are
+    // all apart.
     unsafe { lines(from.add(offset as usize), to.add(at as usize), len as usize) }
 }
 
