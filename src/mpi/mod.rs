@@ -38,6 +38,6 @@ pub use error::{Error, ErrorClass, Result};
 pub use group::{Group, Similarity};
 pub use info::Info;
 pub use io::{At, Encoding, Mode};
-pub use op::Operation;
+pub(crate) use op::Operation;
 pub use session::Session;
 pub use topology::{Cartesian, DistributedGraph, Graph, Neighbors, Topology};

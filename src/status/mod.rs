@@ -1,6 +1,6 @@
 //! A job as seen from outside. `docs/architecture.md` describes how it works.
 //!
-//! Each rank writes [records](record) to its [`Page`], which whoever may look into the process can
+//! Each rank writes [records](record) to its page, which whoever may look into the process can
 //! [read](reader). The [`Sighting`]s of all ranks make a [`Report`], and a series of them may prove a
 //! [`Standstill`]. This module is for Weft's own commands, and may change in any release.
 

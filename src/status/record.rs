@@ -1,4 +1,4 @@
-//! What a rank says about itself. Times are [milliseconds on its host's clock](super::now).
+//! What a rank says about itself. Times are milliseconds on its host's clock.
 
 use super::codec::{Plain, choices, records};
 

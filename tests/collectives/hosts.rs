@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use weft::datatype::{Datatype, Primitive};
 use weft::endpoint::Builder;
-use weft::mpi::raw::{self, Collective, Op, Operands, Runtime};
-use weft::mpi::{Communicator, Error, ErrorClass, Operation, Rank};
+use weft::mpi::raw::{self, Collective, Op, Operands, Operation, Runtime};
+use weft::mpi::{Communicator, Error, ErrorClass, Rank};
 use weft::{Settings, boot};
 
 use crate::harness::{Buffer, GAP, Layout, runtime, words};

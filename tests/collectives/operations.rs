@@ -1,7 +1,7 @@
 //! Every predefined operation on every predefined type.
 
 use weft::datatype::{Datatype, Group, Primitive, Representation as R};
-use weft::mpi::Operation::{self, *};
+use weft::mpi::raw::Operation::{self, *};
 use weft::mpi::raw::{self, Operands};
 use weft::mpi::{ErrorClass, Result};
 

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::Arc;
 
 use weft::datatype::Datatype;
-use weft::mpi::{Operation, raw};
+use weft::mpi::raw::{self, Operation};
 
 use super::{Object, Type};
 use crate::abi;

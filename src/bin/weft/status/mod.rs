@@ -13,7 +13,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The process id of the job's launcher or of a rank, or a Slurm id: JOB or JOB.STEP
+    /// The process id of the job's launcher or of a rank, or a Slurm id: JOB, JOB.STEP or ARRAY_TASK
     /// [default: your one job on this host, or a list if there are several]
     job: Option<String>,
 

@@ -40,7 +40,7 @@ pub fn send(
     send_as(|_| (), comm, source, to, tag, mode)
 }
 
-/// Like [`send`], for a call that is `enter`ed only if the shortcut declines.
+/// Like `send`, for a call that is `enter`ed only if the shortcut declines.
 #[inline(always)]
 pub fn send_as<E>(
     enter: impl FnOnce(&Communicator) -> E,
