@@ -26,7 +26,7 @@ def install_peers() -> None:
         if not (PEERS / name / "bin/mpiexec").exists():
             create = ["micromamba", "create", "-qy", "-c", "conda-forge", "-p", str(PEERS / name)]
             subprocess.run(create + packages, check=True, stdout=sys.stderr)
-    if not (PEERS / "intel/bin/mpiexec").exists():
+    if not (PEERS / "intel/include/mpi.h").exists():
         subprocess.run([sys.executable, "-m", "venv", PEERS / "intel"], check=True)
         subprocess.run([PEERS / "intel/bin/pip", "-q", "install", "impi-devel"], check=True)
 
