@@ -36,14 +36,24 @@ impl Task {
         self.memory == Self::RELAYED
     }
 
+    /// Whether chunks count from the end, so that a relaying sender goes forwards, as prefetchers
+    /// like. A shorter source is better read backwards: its end is the likeliest to be cached.
+    pub fn is_mirrored(&self) -> bool {
+        self.is_relayed() && self.len > 2 << 20
+    }
+
     pub fn chunks(&self) -> u32 {
         self.len.div_ceil(self.chunk) as u32
     }
 
     /// The part of the task that is these chunks.
     pub fn part(&self, chunks: Range<u32>) -> Self {
-        let [offset, end] = [chunks.start, chunks.end]
-            .map(|index| self.chunk.saturating_mul(index.into()).min(self.len));
+        let mut bounds = [chunks.start, chunks.end];
+        if self.is_mirrored() {
+            bounds = [chunks.end, chunks.start].map(|index| self.chunks().saturating_sub(index));
+        }
+        let [offset, end] =
+            bounds.map(|index| self.chunk.saturating_mul(index.into()).min(self.len));
         Self {
             source: self.source.wrapping_add(offset),
             destination: self.destination.wrapping_add(offset),

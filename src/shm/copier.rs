@@ -11,6 +11,7 @@ use super::bulk::{Exposure, Granted};
 use super::contest::{Contests, Entry, Way};
 use super::pace::Pace;
 use super::reach::{View, through_kernel};
+use crate::support::streaming::copy_past_caches;
 use crate::transport::{Error, Region};
 
 /// Reads of one link that can be under way at once.
@@ -23,6 +24,9 @@ const MIN_SHARED: u64 = 24 << 10;
 const MAX_CHUNK: u64 = 1 << 20;
 /// Short enough for the two copies to overlap, and long enough to hide a frame's own cost.
 const RELAYED_CHUNK: u64 = 32 << 10;
+/// With so much to read at once, sources and destinations overflow the last cache, and stores that
+/// bypass it save a quarter. At 8 MiB they still lost.
+const FLOOD: u64 = 16 << 20;
 /// Bytes copied in one poll, about a millisecond's worth, so that frames get a turn.
 const BYTES_PER_STEP: u64 = 4 << 20;
 
@@ -43,6 +47,10 @@ pub struct Copier {
     /// The latest read went on while the peer had one too.
     was_exchange: bool,
     pace: Pace,
+    /// The lengths of all reads, added up.
+    pending: u64,
+    /// That has reached a [`FLOOD`] since the link was last idle.
+    is_flooded: bool,
 }
 
 /// A read that is to be done.
@@ -95,6 +103,8 @@ impl Copier {
             order: VecDeque::new(),
             waiting: VecDeque::new(),
             was_exchange: false,
+            pending: 0,
+            is_flooded: false,
             pace: Pace::new(Instant::now()),
         }
     }
@@ -135,6 +145,8 @@ impl Copier {
     ///
     /// Its destination stays writable until a step has finished it, or [`stop`](Self::stop) returns.
     pub unsafe fn add(&mut self, order: Order) {
+        self.pending += order.destination.len as u64;
+        self.is_flooded = self.pending >= FLOOD || self.is_flooded && self.reads() > 0;
         self.waiting.push_back(order);
     }
 
@@ -194,7 +206,7 @@ impl Copier {
 
     /// Takes a chunk that the sender has relayed. Returns whether more of that read is to come.
     #[inline(never)]
-    pub fn arrived(&mut self, [index, chunk]: [u64; 2], bytes: &[u8]) -> bool {
+    pub fn arrived(&mut self, index: u64, chunk: u32, bytes: &[u8]) -> bool {
         let Some(Some(Job { task, stage: Stage::Relayed { arrived, own, all_sound }, .. })) =
             self.started.get_mut(index as usize)
         else {
@@ -202,11 +214,17 @@ impl Copier {
         };
         self.pace.resume(Instant::now);
         self.pace.note_chunk();
-        let part = task.part(chunk as u32..(chunk as u32).saturating_add(1));
+        let part = task.part(chunk..chunk.saturating_add(1));
         if part.len == bytes.len() as u64 {
             let destination = with_exposed_provenance_mut::<u8>(part.destination as usize);
             // SAFETY: the part lies in the destination, which `add` was promised.
-            unsafe { destination.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+            unsafe {
+                if self.is_flooded {
+                    copy_past_caches(bytes, destination);
+                } else {
+                    destination.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                }
+            }
         } else {
             *all_sound = false;
         }
@@ -267,6 +285,7 @@ impl Copier {
 
     fn finish(&mut self, position: usize, now: Instant) -> Option<(u64, Result<(), Error>)> {
         let job = self.started[self.order.remove(position)?].take()?;
+        self.pending -= job.task.len;
         if let (Some(time), Some(entry), None) = (self.pace.finish(now), job.entry, &job.failure) {
             self.contests.record(entry, job.task.len, time);
         }

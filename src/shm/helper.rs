@@ -75,9 +75,10 @@ impl Helper {
         let Some((index, chunks, task)) = (0..POSTINGS).find_map(claim) else { return false };
         self.next = index;
         if task.is_relayed() {
-            for chunk in chunks {
+            let relay = |chunk: u32| {
                 self.relay(&task.part(chunk..chunk + 1), ring, [index as u64, chunk.into()]);
-            }
+            };
+            if task.is_mirrored() { chunks.rev().for_each(relay) } else { chunks.for_each(relay) }
         } else {
             let (part, view) =
                 (task.part(chunks.clone()), view(Granted { key: task.memory, base: task.base }));

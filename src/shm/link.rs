@@ -186,7 +186,8 @@ impl Link {
             #[inline(always)]
             |header, payload| {
                 if header.kind == RELAYED {
-                    let has_more = self.copier.arrived(header.words, payload);
+                    let has_more =
+                        self.copier.arrived(header.words[0], header.words[1] as u32, payload);
                     let nothing_else_to_do = has_more && self.helper.exposures() == 0;
                     return all || nothing_else_to_do || self.copier.is_catching_up();
                 }

@@ -21,6 +21,8 @@ pub mod seeded;
 pub mod signals;
 #[allow(unsafe_code)]
 pub mod stack;
+#[allow(unsafe_code)]
+pub mod streaming;
 pub mod table;
 pub mod vectors;
 
