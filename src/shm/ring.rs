@@ -19,6 +19,9 @@ const SHORT_PAYLOAD: usize = 32;
 /// Slots go back to the writer this many at a time. It never waits for the last few: by the time
 /// it runs out, the reader has a whole batch still to read.
 const BATCH: u32 = SLOTS.div_ceil(16) as u32;
+/// The writer takes a slot back from the reader's cache this many frames before it needs it, or a
+/// burst would wait for each in turn. Between distant cores, 4 beat 2 and 8 in `stream-8`.
+const AHEAD: usize = 4;
 
 /// The shared part. All zeros is an empty ring.
 #[repr(C)]
@@ -195,6 +198,7 @@ impl Writer {
         self.next = Position { frames: self.next.frames.wrapping_add(1), data: self.lent_until };
         // Pairs with the acquire in `Reader::has_frame`.
         ring.slots[index].stamp.store(self.next.frames, Release);
+        prefetch_to_write(&raw const ring.slots[(index + AHEAD) % SLOTS]);
     }
 
     /// Uses an idle moment to take a few lines of the data area back from the reader's cache, so
@@ -261,7 +265,9 @@ impl Reader {
         let slot = &ring.slots[index];
         ring.slot_shadow.read(index..index + 1);
         // SAFETY: the stamp says that the writer is done with this slot.
-        let mut header = unsafe { slot.header.get().read() };
+        let Header { len, kind, channel, words: [first, second] } = unsafe { *slot.header.get() };
+        // Rebuilt from its fields, it stays in registers. Moved whole, it stalls on the stack.
+        let mut header = Header { len, kind, channel, words: [first, second] };
         let mut after = Position { frames: self.next.frames.wrapping_add(1), ..self.next };
         let long = header.len as usize > SHORT_PAYLOAD;
         let payload = if long {

@@ -41,21 +41,27 @@ impl<H: Handler> Events for Inbound<'_, H> {
 
     #[inline(always)]
     fn frame(&mut self, link: LinkId, header: &Header, payload: &[u8]) {
-        let route = self.route(link);
-        if header.kind == wire::EAGER
+        // Field by field, so that only the slower branch needs the header in memory.
+        let (route, &Header { len, kind, channel, words: [first, second] }) =
+            (self.route(link), header);
+        if kind == wire::EAGER
             && let Some(&mut Link { peer, stage: Stage::Open }) = self.roster.link(route)
             && let Some(state) = self.roster.peers.get_mut(peer.0)
             && state.account.charge(payload.len())
         {
             state.frames_received += 1;
-            let label = Label { channel: header.channel, words: header.words };
-            if self.handler.message(peer, label, payload) == Fate::Consumed
+            if self.handler.message(peer, Label { channel, words: [first, second] }, payload)
+                == Fate::Consumed
                 && state.account.release(payload.len())
             {
                 self.chores.push(Chore::Repay(peer));
             }
         } else {
-            self.other_frame(route, header, payload);
+            self.other_frame(
+                route,
+                &Header { len, kind, channel, words: [first, second] },
+                payload,
+            );
         }
     }
 

@@ -137,7 +137,12 @@ impl Handler for Engine {
     fn message(&mut self, from: Peer, label: Label, payload: &[u8]) -> Fate {
         let envelope = Pattern::exact(label.words[1]);
         let Some(matcher) = self.matcher_for(label) else {
-            return self.message_for_no_context(from, label, payload);
+            let Label { channel, words: [first, second] } = label;
+            return self.message_for_no_context(
+                from,
+                Label { channel, words: [first, second] },
+                payload,
+            );
         };
         let Some(request) = matcher.posted.take(envelope) else {
             keep(&mut matcher.unexpected, from, envelope, payload);

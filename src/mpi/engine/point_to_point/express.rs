@@ -121,7 +121,9 @@ pub fn post(
                 #[inline(always)]
                 || {
                     let sink = sink.as_run().unwrap_or(Sink::empty());
-                    (Work::Posted { sink, context, channel, pattern }, Status::EMPTY)
+                    // Copied whole, the constant would go by the stack, and the copy would stall.
+                    let status = Status { bytes: 0, ..Status::EMPTY };
+                    (Work::Posted { sink, context, channel, pattern }, status)
                 },
             );
             matcher.posted.push(pattern, request);
