@@ -1,7 +1,7 @@
 //! A send and a receive in one call.
 
 use super::general::finish_send;
-use super::{Ending, Receive, Send, SendMode, observed};
+use super::{Ending, Receive, Send, SendMode, express, observed};
 use crate::datatype::{Sink, Source};
 use crate::mpi::engine::completion::Completion;
 use crate::mpi::engine::context::Channel::PointToPoint;
@@ -17,6 +17,14 @@ pub fn sendrecv(
     sink: Sink,
     from: (Rank, Tag),
 ) -> Completion {
+    if let Ok(receive) = Receive::new(comm, PointToPoint, from.0, from.1)
+        && express::send(comm, PointToPoint, source, to.0, to.1).is_some()
+    {
+        return match express::receive(comm, PointToPoint, &sink, from.0, from.1) {
+            Some(status) => Completion::of(status, None),
+            None => receive.wait(sink),
+        };
+    }
     let started = start_both(comm, source, to, sink, from, Ending::Blocking);
     started.map_or_else(Completion::failed, |(send, receive)| {
         let received = comm.runtime().wait(receive);
