@@ -3,10 +3,12 @@
 //! It holds the same meeting as the general way, so ranks need not agree on taking it. Whatever it
 //! declines, with `None`, it has not begun.
 
+use std::mem::MaybeUninit;
+
 use super::board::{Board, INLINE};
 use super::meeting::{Business, Meeting};
 use super::reduction;
-use crate::datatype::Source;
+use crate::datatype::{Sink, Source};
 use crate::mpi::coll::call::{Call, Form};
 use crate::mpi::coll::fold::Fold;
 use crate::mpi::coll::operands::{Operands, Reducer};
@@ -18,10 +20,11 @@ pub fn barrier(comm: &Communicator, name: &'static str) -> Option<Result<()>> {
     let board = free_board(comm)?;
     let mut call = Call::start(comm, name);
     let meeting = Meeting::new(&call, board, Business::Barrier, 0);
-    let ended = hold(&mut call, board, meeting, &Source::empty(), |_| Ok(()));
+    let ended = hold(&mut call, board, meeting, &Source::empty(), || (), |_| Ok(()));
     Some(call.finish(ended))
 }
 
+#[allow(unsafe_code)]
 pub fn allreduce(
     comm: &Communicator,
     name: &'static str,
@@ -38,11 +41,24 @@ pub fn allreduce(
     result.contiguous()?;
     let mut call = Call::start(comm, name);
     let meeting = reduction::meeting(&call, board, &reducer, None);
-    let ended = hold(&mut call, board, meeting, &own.as_source(), |meeting| {
-        let units = if len == 0 { 0 } else { reducer.units };
-        let operand = |rank| meeting.space(rank, true, 0, len);
-        Fold::new(&reducer, comm.size(), len)?.all(&operand, units, &result)
-    });
+    // Once a peer has read this rank's slot, some processors no longer have it in this one's cache.
+    let mut room = MaybeUninit::<[u8; INLINE as usize]>::uninit();
+    // SAFETY: `len` is at most its size. It outlives the sink, and is read only once it is written.
+    let kept = unsafe { Sink::bytes(room.as_mut_ptr().cast(), len as usize) };
+    let ended = hold(
+        &mut call,
+        board,
+        meeting,
+        &own.as_source(),
+        || kept.copy_from(&own.as_source()),
+        |meeting| {
+            let units = if len == 0 { 0 } else { reducer.units };
+            let operand = |rank| {
+                if rank == board.rank { kept.clone() } else { meeting.space(rank, true, 0, len) }
+            };
+            Fold::new(&reducer, comm.size(), len)?.all(&operand, units, &result)
+        },
+    );
     Some(call.finish(ended))
 }
 
@@ -60,6 +76,7 @@ fn hold(
     board: &Board,
     mut meeting: Meeting<'_>,
     own: &Source,
+    meanwhile: impl FnOnce(),
     read: impl FnOnce(&Meeting<'_>) -> Result<()>,
 ) -> Result<()> {
     let (runtime, all) = (call.comm().runtime(), 0..call.size());
@@ -67,6 +84,7 @@ fn hold(
         meeting.space(board.rank, true, 0, own.len()).copy_from(own);
     }
     meeting.announce(call, own.len());
+    meanwhile();
     runtime.serve_in_passing();
     if !meeting.all_come_soon() {
         wait_for_all(call, &meeting)?;
