@@ -91,10 +91,11 @@ impl Window {
     /// A put into one run, which needs no buffer on either side.
     #[inline]
     pub(super) fn send_put(&self, rank: u32, offset: u64, origin: &Source) -> Result<()> {
+        let may_flush = origin.len() <= CHUNK && self.parts[rank as usize].access.get().is_locked();
         self.send(rank, Urgency::Soon, |agent, _| {
-            agent.state(self.id).engage(rank).dirty = true;
-            let body = Body::Lent(origin.clone());
-            (Message { kind: Kind::Put, word: offset, body }, NO_TICKET)
+            let flushes = agent.state(self.id).engage(rank).note_put(may_flush);
+            let kind = if flushes { Kind::FlushedPut } else { Kind::Put };
+            (Message { kind, word: offset, body: Body::Lent(origin.clone()) }, NO_TICKET)
         })
     }
 
@@ -161,6 +162,9 @@ impl Window {
         self.send(rank, Urgency::Now, |agent, _| {
             let contact = agent.state(self.id).engage(rank);
             (contact.dirty, contact.flushes_sent) = (false, contact.flushes_sent + 1);
+            if kind == Kind::Unlock {
+                contact.note_unlock();
+            }
             (Message::signal(kind, 0), NO_TICKET)
         })
     }
@@ -170,8 +174,11 @@ impl Window {
     #[inline(never)]
     pub(super) fn settle(&self, rank: u32, remotely: bool) -> Result<bool> {
         let is_dirty = |state: &mut State| {
-            let contact = state.contacts[rank as usize].as_ref();
-            contact.filter(|contact| !contact.is_idle()).map(|contact| contact.dirty)
+            let contact = state.contacts[rank as usize].as_mut()?;
+            if remotely {
+                contact.note_flush();
+            }
+            (!contact.is_idle()).then_some(contact.dirty)
         };
         let Some(dirty) = self.with_state(is_dirty) else { return Ok(false) };
         let asked = if dirty && remotely { self.ask_for_flush(rank, Kind::Flush) } else { Ok(()) };

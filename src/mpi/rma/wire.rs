@@ -43,6 +43,8 @@ pub enum Kind {
     Unlock,
     Posted,
     Completed,
+    /// A short put that is also a flush.
+    FlushedPut,
 }
 
 /// A request for a lock.
@@ -77,8 +79,9 @@ impl Envelope {
     #[inline]
     pub fn of(Label { channel, words: [first, word] }: Label) -> Option<Self> {
         use Kind::*;
-        const ALL: [Kind; 11] = [
+        const ALL: [Kind; 12] = [
             Put, Command, Reply, Refused, Flush, Flushed, Lock, Verdict, Unlock, Posted, Completed,
+            FlushedPut,
         ];
         let kind = *ALL.get(usize::from(channel.checked_sub(FIRST_CHANNEL)?))?;
         Some(Self { kind, window: (first >> 32) as u32, sender: first as u32, word })

@@ -159,9 +159,12 @@ impl Agent {
     fn obey(&mut self, route: Route, Envelope { kind, word, .. }: Envelope, body: &[u8]) {
         let state = self.state(route.window);
         match kind {
-            Kind::Put => {
+            Kind::Put | Kind::FlushedPut => {
                 if let Some(place) = self.place_of_put(route, word, body.len() as u64) {
                     place.write(0, body);
+                }
+                if kind == Kind::FlushedPut {
+                    self.signal(route, Kind::Flushed, 0);
                 }
             }
             Kind::Command => self.command(route, word, body),

@@ -12,6 +12,9 @@ pub struct Contact {
     pub listed: bool,
     /// The rank has been sent updates since the last flush.
     pub dirty: bool,
+    /// Puts since the program last flushed, and whether there had been exactly one then.
+    puts: u32,
+    flushes_each_put: bool,
     pub flushes_sent: u64,
     pub flushes_answered: u64,
     /// How many transfers have begun.
@@ -41,6 +44,27 @@ impl Contact {
             && self.ended.is_empty()
             && self.flushes_answered >= self.flushes_sent
             && self.fault.is_none()
+    }
+
+    /// Counts a put, and says whether it is to be its own flush. A program that flushed its last put
+    /// at once will probably do so again, and then waits for one message less.
+    #[inline]
+    pub fn note_put(&mut self, may_flush: bool) -> bool {
+        let flushes = may_flush && self.flushes_each_put && self.puts == 0;
+        self.puts = self.puts.saturating_add(1);
+        self.dirty = !flushes;
+        self.flushes_sent += u64::from(flushes);
+        flushes
+    }
+
+    #[inline]
+    pub fn note_flush(&mut self) {
+        self.flushes_each_put = std::mem::take(&mut self.puts) == 1;
+    }
+
+    /// An unlock is a message anyway, so a put before it has nothing to gain.
+    pub fn note_unlock(&mut self) {
+        (self.puts, self.flushes_each_put) = (0, false);
     }
 
     #[inline]
