@@ -67,8 +67,9 @@ settings! {
     trace: String = "WEFT_TRACE", "";
     /// Memory for each rank's part of the timeline. Later calls are left out.
     trace_limit: u64 = "WEFT_TRACE_LIMIT", "16M";
-    /// Largest message sent through shared memory without waiting for its receive, up to 32K.
-    shm_eager: u64 = "WEFT_SHM_EAGER", "32K";
+    /// Largest message sent through shared memory without waiting for its receive, up to 64K.
+    /// Auto: 32K on Intel's processors, where the kernel's copy wins past that, and else 64K.
+    shm_eager: Option<u64> = "WEFT_SHM_EAGER", "auto";
     /// Have the kernel copy large messages straight between processes, where it allows that.
     shm_single_copy: bool = "WEFT_SHM_SINGLE_COPY", "on";
     /// Have a waiting sender pass a large message through shared memory, in two copies that overlap,

@@ -68,6 +68,17 @@ impl Value for Option<bool> {
     }
 }
 
+impl Value for Option<u64> {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        let given = (!text.eq_ignore_ascii_case("auto")).then(|| u64::parse(text));
+        given.transpose().map_err(|_| "auto, or a size such as 4096 or 32K")
+    }
+
+    fn show(&self) -> String {
+        self.map_or("auto".to_owned(), |size| size.show())
+    }
+}
+
 impl Value for Duration {
     fn parse(text: &str) -> Result<Self, &'static str> {
         const EXPECTED: &str = "a time such as 50us, 5ms or 30s";

@@ -23,7 +23,7 @@ const MIN_SHARED: u64 = 24 << 10;
 /// Long enough to hide the system call, and short enough to share out evenly.
 const MAX_CHUNK: u64 = 1 << 20;
 /// Short enough for the two copies to overlap, and long enough to hide a frame's own cost.
-const RELAYED_CHUNK: u64 = 32 << 10;
+pub const RELAYED_CHUNK: u64 = 32 << 10;
 /// With so much to read at once, sources and destinations overflow the last cache, and stores that
 /// bypass it save a quarter. At 8 MiB they still lost.
 const FLOOD: u64 = 16 << 20;

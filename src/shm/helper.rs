@@ -6,7 +6,7 @@ use slab::Slab;
 
 use super::board::Task;
 use super::bulk::Granted;
-use super::copier::{Board, POSTINGS};
+use super::copier::{Board, POSTINGS, RELAYED_CHUNK};
 use super::reach::{self, View, through_kernel};
 use super::ring::Writer;
 use crate::transport::{Header, Region};
@@ -61,7 +61,7 @@ impl Helper {
         view: impl FnOnce(Granted) -> Option<View>,
     ) -> bool {
         // A claim must be honoured at once, and any may turn out to be for the ring.
-        if self.exposed.is_empty() || !ring.takes_any(BATCH) {
+        if self.exposed.is_empty() || !ring.takes(BATCH, RELAYED_CHUNK as u32) {
             return false;
         }
         let claim = |turn: usize| {
@@ -97,10 +97,10 @@ impl Helper {
     }
 
     fn relay(&self, part: &Task, ring: &mut Writer, words: [u64; 2]) {
-        let fits = self.exposes(part) && part.len <= Writer::MAX_PAYLOAD as u64;
+        let fits = self.exposes(part) && part.len <= RELAYED_CHUNK;
         let len = if fits { part.len as u32 } else { 0 };
         let header = Header { len, kind: RELAYED, channel: 0, words };
-        let room = ring.lend(header.payload().bytes()).expect("the ring takes any frame");
+        let room = ring.lend(header.payload().bytes()).expect("the ring had room for the batch");
         let source = with_exposed_provenance(part.source as usize);
         // SAFETY: unless there are none, the bytes lie in an exposed region.
         header.fill_padded(room, |to| unsafe { to.as_mut_ptr().copy_from(source, to.len()) });

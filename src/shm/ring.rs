@@ -109,8 +109,6 @@ pub struct Writer {
 unsafe impl Send for Writer {}
 
 impl Writer {
-    pub const MAX_PAYLOAD: usize = MAX_PAYLOAD;
-
     /// # Safety
     ///
     /// The ring is new, outlives the writer, and gets no other writer.
@@ -150,10 +148,10 @@ impl Writer {
         Some(unsafe { &mut *payload })
     }
 
-    /// Whether the next `frames` loans will succeed, whatever their lengths.
-    pub fn takes_any(&mut self, frames: u32) -> bool {
+    /// Whether the next `frames` loans of up to `len` bytes will succeed.
+    pub fn takes(&mut self, frames: u32, len: u32) -> bool {
         // One of them may skip the end of the data area.
-        let data = (frames + 1) * MAX_PAYLOAD as u32;
+        let data = (frames + 1) * len;
         let fits = |Self { next, consumed, .. }: &Self| {
             next.frames.wrapping_sub(consumed.frames) + frames <= SLOTS as u32
                 && next.data.wrapping_sub(consumed.data) + data <= DATA as u32

@@ -8,7 +8,7 @@ pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 pub const SLOTS: usize = 256;
 /// A ring's bytes for long payloads: well inside one core's second-level cache.
 pub const DATA: usize = 256 << 10;
-pub const MAX_PAYLOAD: usize = 32 << 10;
+pub const MAX_PAYLOAD: usize = 64 << 10;
 
 /// Stands for `CELLS` pieces of plain memory, so that loom can see races on them.
 #[derive(Default)]
