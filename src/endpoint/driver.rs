@@ -160,6 +160,25 @@ impl<H: Handler> Driver<H> {
         patience::free_spins()
     }
 
+    /// Tries a receive's `shortcut` again for as long as nothing at all happens, up to half of the
+    /// spin time. An answer to a rank that has been waiting is then as quick as any other.
+    #[inline(always)]
+    pub fn stand_by<R>(&self, mut shortcut: impl FnMut() -> Option<R>) -> Option<R> {
+        let mut patience = None;
+        loop {
+            self.alone(|core| core.messenger.found_nothing().then_some(()))?;
+            let patience = patience.get_or_insert_with(|| Patience::new(self.spin / 2));
+            patience.allows_another_round().then_some(())?;
+            self.alone(|Core { messenger, handler, .. }| {
+                (!handler.needs_attention() && !messenger.progress(handler, Scan::All))
+                    .then_some(())
+            })?;
+            if let Some(result) = shortcut() {
+                return Some(result);
+            }
+        }
+    }
+
     /// What a thread with no [spins](Self::spins) does instead. Returns whether the wait `is_over`.
     #[inline]
     pub fn linger(&self, is_over: impl Fn() -> bool, yielding_helps: impl Fn() -> bool) -> bool {

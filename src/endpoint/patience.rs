@@ -172,6 +172,12 @@ impl Patience {
         self.pause_longer(contended)
     }
 
+    /// Counts a shortcut's [`free_spins`]. Returns whether it may spin again, after a full scan.
+    pub fn allows_another_round(&mut self) -> bool {
+        self.polls = self.polls.wrapping_add(SPINS_PER_SCAN);
+        !self.crowded && self.pause_longer(false).is_some()
+    }
+
     #[inline(never)]
     fn pause_longer(&mut self, contended: bool) -> Option<Scan> {
         let yielding = self.crowded || contended;

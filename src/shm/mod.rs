@@ -35,6 +35,7 @@ use slab::Slab;
 
 use crate::Settings;
 use crate::support::membarrier::Scope;
+use crate::support::vectors::strings_beat_vectors;
 use crate::transport::{
     Departure, Dwords, Error, Events, Header, LinkId, Profile, Scan, Sleep, Transport, Urgency,
 };
@@ -76,6 +77,8 @@ pub(crate) struct Shm {
     exposures: usize,
     eager_limit: usize,
     copying: Copying,
+    /// The last wait for a frame found none.
+    spun_out: bool,
 }
 
 impl Shm {
@@ -87,6 +90,7 @@ impl Shm {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)
             .and_then(|epoll| register(&epoll, &listener, LISTENER).map(|()| epoll))
             .map_err(|error| unavailable("epoll", error.into()))?;
+        let usual_limit = if strings_beat_vectors() { 64 << 10 } else { 32 << 10 };
         Ok(Self {
             listener,
             epoll,
@@ -99,7 +103,8 @@ impl Shm {
             endings: 0,
             reads: 0,
             exposures: 0,
-            eager_limit: settings.shm_eager as usize,
+            eager_limit: settings.shm_eager.map_or(usual_limit, |limit| limit as usize),
+            spun_out: false,
             copying: Copying {
                 by_kernel: settings.shm_single_copy,
                 forced: settings.shm_relay.map(|on| if on { Way::Ring } else { Way::Kernel }),
@@ -158,13 +163,22 @@ impl Shm {
             if let Some(index) = self.ready_link() {
                 break index;
             }
-            left = Some(left.unwrap_or_else(&spins).checked_sub(1)?);
+            left = left.unwrap_or_else(&spins).checked_sub(1);
+            if left.is_none() {
+                self.spun_out = true;
+                return None;
+            }
             std::hint::spin_loop();
         };
         self.links[index].receive_one(
             #[inline(always)]
             |header, payload| take(LinkId(index as u32), header, payload),
         )
+    }
+
+    /// Whether [`await_frame`](Self::await_frame) has run out of spins since this was last asked.
+    pub fn take_spun_out(&mut self) -> bool {
+        std::mem::take(&mut self.spun_out)
     }
 
     /// A watched link that has a frame. Each has its turn to be first.

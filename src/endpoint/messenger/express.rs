@@ -89,4 +89,11 @@ impl Messenger {
         }
         Some(consumed)
     }
+
+    /// Whether [`receive_now`](Self::receive_now) gave up only because nothing came, and no other
+    /// backend needs polling.
+    pub fn found_nothing(&mut self) -> bool {
+        let [slot] = &mut self.backends.slots[..] else { return false };
+        if let Backend::Shm(shm) = &mut slot.backend { shm.take_spun_out() } else { false }
+    }
 }

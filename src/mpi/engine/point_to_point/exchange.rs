@@ -17,13 +17,10 @@ pub fn sendrecv(
     sink: Sink,
     from: (Rank, Tag),
 ) -> Completion {
-    if let Ok(receive) = Receive::new(comm, PointToPoint, from.0, from.1)
+    if Receive::new(comm, PointToPoint, from.0, from.1).is_ok()
         && express::send(comm, PointToPoint, source, to.0, to.1).is_some()
     {
-        return match express::receive(comm, PointToPoint, &sink, from.0, from.1) {
-            Some(status) => Completion::of(status, None),
-            None => receive.wait(sink),
-        };
+        return super::recv(comm, sink, from.0, from.1);
     }
     let started = start_both(comm, source, to, sink, from, Ending::Blocking);
     started.map_or_else(Completion::failed, |(send, receive)| {

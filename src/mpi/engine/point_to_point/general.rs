@@ -3,7 +3,7 @@
 //! These stay out of line, so that the shortcuts' code is small, and all take five arguments for
 //! [`entering`](super::entering).
 
-use super::{Ending, Receive, Send, SendMode, observed};
+use super::{Ending, Receive, Send, SendMode, express, observed};
 use crate::datatype::{Sink, Source};
 use crate::mpi::engine::completion::Completion;
 use crate::mpi::engine::context::Channel::PointToPoint;
@@ -62,6 +62,10 @@ pub fn finish_send(comm: &Communicator, request: RequestId) -> Result<()> {
 pub fn receive(comm: &Communicator, sink: Sink, from: Rank, tag: Tag, _: ()) -> Completion {
     if comm.runtime().is_observed() {
         return observed::receive(comm, sink, (from, tag));
+    }
+    let shortcut = || express::receive(comm, PointToPoint, &sink, from, tag);
+    if let Some(status) = comm.runtime().driver.stand_by(shortcut) {
+        return Completion::of(status, None);
     }
     match Receive::new(comm, PointToPoint, from, tag) {
         Ok(receive) => receive.wait(sink),
