@@ -9,7 +9,7 @@ use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// Changes whenever two builds would misunderstand each other.
-pub const WIRE_VERSION: u32 = 1;
+pub const WIRE_VERSION: u32 = 2;
 const MAGIC: [u8; 8] = *b"WEFTLINK";
 
 /// Its bytes are its wire format. Text is UTF-8, padded with zeros.
