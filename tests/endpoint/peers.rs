@@ -77,7 +77,7 @@ timed_tests! {
     fn a_close_is_no_loss_when_the_link_is_full() {
         let [(a, to_b), (b, to_a)] = pair_from(|| builder().linger(Duration::ZERO));
         // They are offers, which need no credit, so only the ring's size stops them.
-        let sends: Vec<_> = (0..5000).map(|_| a.start_send(to_b, 0, vec![0u8; 40_000])).collect();
+        let sends: Vec<_> = (0..5000).map(|_| a.start_send(to_b, 0, vec![0u8; 70_000])).collect();
         assert_eq!(a.close(), Err(Error::Unflushed(sends.len())));
         assert_eq!(b.event(), Ok(Event::Joined(to_a)));
         assert_eq!(b.event(), Ok(Event::Left(to_a)));

@@ -134,8 +134,8 @@ fn killed_peers_fail_only_their_own_operations_and_leave_nothing_behind() {
             let before = footprint();
             for round in 0..3u8 {
                 kill_in_every_state(&endpoint, single_copy == "on");
-                endpoint.send(bystander.peer, ECHO, &[round; 50_000]).unwrap();
-                assert!(*endpoint.recv(Filter::ANY).unwrap() == [round; 50_000]);
+                endpoint.send(bystander.peer, ECHO, &[round; 70_000]).unwrap();
+                assert!(*endpoint.recv(Filter::ANY).unwrap() == [round; 70_000]);
             }
             let after = footprint();
             assert_eq!(endpoint.peers(), [bystander.peer]);

@@ -26,7 +26,7 @@ fn threads_send_and_receive_at_once() {
         let other = 1 - world.rank();
         let work = |thread: usize| {
             for round in 0..200 {
-                let data = pattern([8, 3000, 40_000, 400_000][round % 4], round + thread / 2);
+                let data = pattern([8, 3000, 70_000, 400_000][round % 4], round + thread / 2);
                 if thread.is_multiple_of(2) {
                     world.send(&data, other, thread / 2)?;
                 } else {

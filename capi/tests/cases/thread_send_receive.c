@@ -3,7 +3,7 @@
 #include "check.h"
 #include <pthread.h>
 
-enum { PAIRS = 2, ROUNDS = 600, LONGEST = 50000 };
+enum { PAIRS = 2, ROUNDS = 600, LONGEST = 70000 };
 
 static int next, prev;
 
