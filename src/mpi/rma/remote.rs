@@ -97,6 +97,8 @@ impl Window {
             let kind = if flushes { Kind::FlushedPut } else { Kind::Put };
             (Message { kind, word: offset, body: Body::Lent(origin.clone()) }, NO_TICKET)
         })
+        // The next flush must then fail too, and not await an answer to this.
+        .inspect_err(|_| self.with_state(|state| state.contact(rank).dirty = true))
     }
 
     /// Has `action` done to a range of the target's packed bytes, in as many commands as it takes.

@@ -165,7 +165,7 @@ pub fn receive(
                 messenger.release(peer, status.bytes as usize);
                 return Some(status);
             }
-            if !matcher.posted.is_empty() {
+            if !matcher.posted.is_empty() || handler.failure.is_some() {
                 return None;
             }
             let expected = || handler.peer(comm.destination(from.get()?).0);
