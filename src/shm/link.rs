@@ -135,6 +135,18 @@ impl Link {
         if matches!(self.state, State::Open) { self.writer.lend(len) } else { None }
     }
 
+    /// As [`Writer::takes_with_ease`], after up to `spins` looks. A peer that has reads still to do
+    /// is not waited for.
+    pub fn await_ease(&mut self, len: usize, spins: u32) -> bool {
+        let spins = if self.exposures() == 0 { spins } else { 0 };
+        (0..=spins).any(|_| {
+            self.writer.takes_with_ease(len) || {
+                std::hint::spin_loop();
+                false
+            }
+        })
+    }
+
     #[inline(always)]
     pub fn commit(&mut self, header: &Header) {
         self.writer.commit(header);

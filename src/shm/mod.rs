@@ -140,6 +140,11 @@ impl Shm {
         Some(())
     }
 
+    /// Whether a long frame can be sent, soon, without blocking the short ones behind it.
+    pub fn await_ease(&mut self, link: LinkId, len: usize, spins: u32) -> bool {
+        self.links.get_mut(link.0 as usize).is_some_and(|link| link.await_ease(len, spins))
+    }
+
     /// Has the peer get an empty frame of this `kind`, which is not zero, when the link closes.
     pub fn leave_last_frame(&mut self, link: LinkId, kind: u16) {
         if let Some(link) = self.links.get(link.0 as usize) {

@@ -151,10 +151,20 @@ impl Writer {
     /// Whether the next `frames` loans of up to `len` bytes will succeed.
     pub fn takes(&mut self, frames: u32, len: u32) -> bool {
         // One of them may skip the end of the data area.
-        let data = (frames + 1) * len;
+        self.has_room_for(frames, self.next.data.wrapping_add((frames + 1) * len))
+    }
+
+    /// Whether a loan of `len` bytes will succeed, and leave room for a ringful of short frames.
+    pub fn takes_with_ease(&mut self, len: usize) -> bool {
+        let spare = (2 * SLOTS * LINE) as u32;
+        self.has_room_for(1, self.next.place(len).1.wrapping_add(spare))
+    }
+
+    /// Whether there are slots for `frames` more, and the data area is free up to position `until`.
+    fn has_room_for(&mut self, frames: u32, until: u32) -> bool {
         let fits = |Self { next, consumed, .. }: &Self| {
             next.frames.wrapping_sub(consumed.frames) + frames <= SLOTS as u32
-                && next.data.wrapping_sub(consumed.data) + data <= DATA as u32
+                && until.wrapping_sub(consumed.data) <= DATA as u32
         };
         if !fits(self) {
             // SAFETY: as in `lend`.

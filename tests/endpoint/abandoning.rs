@@ -67,6 +67,18 @@ timed_tests! {
         assert!(at_a == vec![8; HUGE] && at_b == vec![7; HUGE]);
     }
 
+    fn more_bulky_messages_than_a_ring_holds_arrive_from_a_stalled_sender() {
+        let [(a, to_b), (b, to_a)] = pair_from(|| builder().set("WEFT_SHM_EAGER", "64K"));
+        // The first burst runs out of credit, and the later ones of room.
+        for _ in 0..8 {
+            let sends: Vec<_> = (0..20u8).map(|i| a.start_send(to_b, 0, vec![i; 64 << 10])).collect();
+            for i in 0..20u8 {
+                assert!(*b.recv(to_a).unwrap() == [i; 64 << 10]);
+            }
+            sends.into_iter().for_each(|send| assert!(send.wait().0.is_ok()));
+        }
+    }
+
     fn a_sender_abandons_a_stalled_receiver() {
         on_every_path(|sides| {
             let [send, receive] = under_way(&sides);

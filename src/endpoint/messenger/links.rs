@@ -4,10 +4,13 @@ use super::credit::MAX_EAGER;
 use crate::datatype::Source;
 use crate::endpoint::backend::Backend;
 use crate::endpoint::loopback::Loopback;
+use crate::endpoint::patience;
 use crate::transport::{Bulk, Departure, Header, LinkId, Profile, Urgency};
 
 /// A shorter payload is copied in less time than the kernel takes to gather it.
 const WORTH_GATHERING: u64 = 8 << 10;
+/// A ring holds only a few messages longer than this.
+const BULKY_IN_A_RING: usize = 32 << 10;
 
 /// One link of one backend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +66,21 @@ impl Backends {
 
     pub fn profile(&self, route: Route) -> &Profile {
         &self.slots[route.backend as usize].profile
+    }
+
+    /// The length past which an eager message is [bulky](super::peer::PeerState::bulky_past).
+    pub fn bulky_past(&self, route: Route) -> u64 {
+        let Slot { backend, profile } = &self.slots[route.backend as usize];
+        let most = if matches!(backend, Backend::Shm(_)) { BULKY_IN_A_RING } else { MAX_EAGER };
+        profile.eager_limit.min(most) as u64
+    }
+
+    /// Whether a bulky message can leave. It waits about as long as a reader takes for a few.
+    pub fn await_ease(&mut self, route: Route, len: usize) -> bool {
+        let Backend::Shm(shm) = &mut self.slots[route.backend as usize].backend else {
+            return false;
+        };
+        shm.await_ease(route.link, len, 4 * patience::free_spins())
     }
 
     pub fn bulk(&mut self, route: Route) -> Option<&mut dyn Bulk> {

@@ -51,6 +51,8 @@ pub struct PeerState {
     pub others_sent: u64,
     pub others_received: u64,
     pub eager_limit: u64,
+    /// A longer eager message is *bulky*: it could fill the link, and hold up those behind it.
+    pub bulky_past: u64,
     pub wallet: Wallet,
     pub account: Account,
     pub newest: Newest,
@@ -117,6 +119,7 @@ impl PeerState {
             others_sent: 0,
             others_received: 0,
             eager_limit: 0,
+            bulky_past: 0,
             wallet: Wallet::new(),
             account: Account::new(),
             newest: Newest::NONE,
@@ -151,7 +154,7 @@ impl PeerState {
     /// Whether a message may leave whole, and ahead of nothing, if the link has room.
     #[inline(always)]
     pub fn takes_eager(&self, len: u64) -> bool {
-        !self.backlogged && len <= self.eager_limit && self.wallet.covers(len as usize)
+        !self.backlogged && len <= self.bulky_past && self.wallet.covers(len as usize)
     }
 
     pub fn has_queued(&self) -> bool {

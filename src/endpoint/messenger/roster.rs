@@ -274,6 +274,7 @@ impl Messenger {
     pub(super) fn say_hello(&mut self, peer: Peer, to: Option<u64>) {
         let Some(state) = self.roster.peers.get_mut(peer.0) else { return };
         state.eager_limit = self.backends.profile(state.route).eager_limit as u64;
+        state.bulky_past = self.backends.bulky_past(state.route);
         let mut hello =
             Hello { wire: WIRE_VERSION.into(), from: 0, to: 0, alias: 0, proof: [1; 4] };
         if state.known {

@@ -94,10 +94,37 @@ impl Messenger {
                 None => {}
             }
         }
-        self.send_later(peer, label, source, stage).map(Some)
+        self.send_otherwise(peer, label, source, stage, urgency)
     }
 
     #[inline(never)]
+    fn send_otherwise(
+        &mut self,
+        peer: Peer,
+        label: Label,
+        source: &Source,
+        mut stage: Stage,
+        urgency: Urgency,
+    ) -> Result<Option<SendId>, Error> {
+        if let Some(state) = self.roster.peers.get_mut(peer.0)
+            && stage == Stage::Queued(Mode::Standard)
+            && (state.bulky_past + 1..=state.eager_limit).contains(&source.len())
+        {
+            if !state.backlogged
+                && state.wallet.covers(source.len() as usize)
+                && self.backends.await_ease(state.route, source.len() as usize)
+                && put_eager(&mut self.backends, state, label, source, urgency).is_some()
+            {
+                return Ok(None);
+            }
+            // The program may now compute. An offer needs nothing more from it, unlike a queue.
+            if urgency == Urgency::Soon {
+                stage = Stage::Queued(Mode::Synchronous);
+            }
+        }
+        self.send_later(peer, label, source, stage).map(Some)
+    }
+
     fn send_later(
         &mut self,
         peer: Peer,
