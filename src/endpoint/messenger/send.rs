@@ -118,9 +118,7 @@ impl Messenger {
                 return Ok(None);
             }
             // The program may now compute. An offer needs nothing more from it, unlike a queue.
-            if urgency == Urgency::Soon {
-                stage = Stage::Queued(Mode::Synchronous);
-            }
+            stage = Stage::Queued(Mode::Synchronous);
         }
         self.send_later(peer, label, source, stage).map(Some)
     }
