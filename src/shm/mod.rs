@@ -30,11 +30,12 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use rustix::event::{Timespec, epoll};
+use rustix::event::epoll;
 use slab::Slab;
 
 use crate::Settings;
 use crate::support::membarrier::Scope;
+use crate::support::readiness::ready_now;
 use crate::support::vectors::strings_beat_vectors;
 use crate::transport::{
     Departure, Dwords, Error, Events, Header, LinkId, Profile, Scan, Sleep, Transport, Urgency,
@@ -223,10 +224,7 @@ impl Shm {
         self.retire_grants();
         loop {
             let mut buffer = [MaybeUninit::uninit(); BATCH];
-            let Ok((ready, _)) = epoll::wait(&self.epoll, &mut buffer, Some(&Timespec::default()))
-            else {
-                break;
-            };
+            let ready = ready_now(&self.epoll, &mut buffer);
             for data in ready.iter().map(|event| event.data.u64()) {
                 active = true;
                 match data {

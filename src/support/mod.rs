@@ -14,6 +14,8 @@ pub mod namespace;
 pub mod own_file;
 pub mod random;
 #[allow(unsafe_code)]
+pub mod readiness;
+#[allow(unsafe_code)]
 pub mod scheduler;
 #[cfg(test)]
 pub mod seeded;

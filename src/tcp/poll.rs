@@ -3,12 +3,12 @@
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
-use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventFlags};
 
 use super::connection::{Connection, Owner};
 use super::link::{Flow, Link, Reader};
 use super::{Slot, Tcp};
+use crate::support::readiness::ready_now;
 use crate::transport::handshake::Name;
 use crate::transport::{Error, Events, LinkId};
 
@@ -60,11 +60,8 @@ impl Tcp {
     /// Handles whatever the epoll set reports.
     fn look_around(&mut self, events: &mut dyn Events) -> bool {
         let mut buffer = [MaybeUninit::uninit(); EVENTS_PER_POLL];
-        let at_once = Timespec::default();
-        let Ok((ready, _)) = epoll::wait(&self.context.epoll, &mut buffer, Some(&at_once)) else {
-            return false;
-        };
-        for &epoll::Event { flags, data, .. } in &*ready {
+        let ready = ready_now(&self.context.epoll, &mut buffer);
+        for &epoll::Event { flags, data, .. } in ready {
             match Owner::of(data) {
                 Owner::Listener(index) => {
                     self.door.accept(index);
