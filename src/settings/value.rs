@@ -57,25 +57,32 @@ impl Value for bool {
     }
 }
 
+/// `auto` is `None`, which leaves the choice to Weft.
+fn parse_or_auto<T: Value>(text: &str) -> Result<Option<T>, &'static str> {
+    (!text.eq_ignore_ascii_case("auto")).then(|| T::parse(text)).transpose()
+}
+
+fn show_or_auto(value: Option<&impl Value>) -> String {
+    value.map_or("auto".to_owned(), Value::show)
+}
+
 impl Value for Option<bool> {
     fn parse(text: &str) -> Result<Self, &'static str> {
-        let forced = (!text.eq_ignore_ascii_case("auto")).then(|| bool::parse(text));
-        forced.transpose().map_err(|_| "auto, on or off")
+        parse_or_auto(text).map_err(|_| "auto, on or off")
     }
 
     fn show(&self) -> String {
-        self.map_or("auto".to_owned(), |forced| forced.show())
+        show_or_auto(self.as_ref())
     }
 }
 
 impl Value for Option<u64> {
     fn parse(text: &str) -> Result<Self, &'static str> {
-        let given = (!text.eq_ignore_ascii_case("auto")).then(|| u64::parse(text));
-        given.transpose().map_err(|_| "auto, or a size such as 4096 or 32K")
+        parse_or_auto(text).map_err(|_| "auto, or a size such as 4096 or 32K")
     }
 
     fn show(&self) -> String {
-        self.map_or("auto".to_owned(), |size| size.show())
+        show_or_auto(self.as_ref())
     }
 }
 
