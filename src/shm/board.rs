@@ -87,15 +87,14 @@ impl Posting {
 
     /// Receiver: takes the first unclaimed chunks, up to `most`.
     pub fn claim_front(&self, most: u32) -> Option<Range<u32>> {
-        let count = |range| back(range).saturating_sub(front(range)).min(most);
+        let count = |range| left(range).min(most);
         let take = |range| (count(range) > 0).then(|| range + FRONT * u64::from(count(range)));
         let range = self.unclaimed.fetch_update(Relaxed, Relaxed, take).ok()?;
         Some(front(range)..front(range) + count(range))
     }
 
     pub fn has_unclaimed(&self) -> bool {
-        let range = self.unclaimed.load(Relaxed);
-        front(range) < back(range)
+        left(self.unclaimed.load(Relaxed)) > 0
     }
 
     /// Receiver: how many of the task's `chunks` the sender has claimed.
@@ -132,7 +131,7 @@ impl Posting {
     /// must relay each, or else [`report`](Self::report) on each.
     #[inline]
     pub fn claim_back(&self, most: u32) -> Option<(Range<u32>, Task)> {
-        let count = |range| back(range).saturating_sub(front(range)).min(most);
+        let count = |range| left(range).min(most);
         let take = |range| (count(range) > 0).then(|| range - u64::from(count(range)));
         let range = self.unclaimed.fetch_update(Acquire, Relaxed, take).ok()?;
         // Read after the claim, which keeps the receiver from posting another task here.
@@ -155,4 +154,8 @@ fn front(range: u64) -> u32 {
 
 fn back(range: u64) -> u32 {
     range as u32
+}
+
+fn left(range: u64) -> u32 {
+    back(range).saturating_sub(front(range))
 }
